@@ -1,0 +1,1 @@
+"""The integer model: the one definition of what the hardware computes."""

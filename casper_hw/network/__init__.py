@@ -1,0 +1,1 @@
+"""Cascade-tower networks in floating point."""

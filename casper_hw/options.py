@@ -1,0 +1,68 @@
+"""What users can choose. The command line and the estimators both fill in these values."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from casper_hw.record import Record
+
+Task = Literal["classification", "regression"]
+Device = Literal["xcup", "ice40-up5k", "ice40-hx8k", "ecp5-25k", "ecp5-85k", "asic"]
+TowerSize = int | Literal["grow"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """How a table is read, coded and split. Columns go by name, or by number from 1."""
+
+    targets: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    task: Task | None = None
+    test: str | None = None
+    input_formats: tuple[str, ...] = ()
+    output_formats: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    class_weight: str | None = None
+    group: str | None = None
+    split: Literal["random", "time"] = "random"
+    seed: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    """How a network is grown and put into fixed point. None leaves the choice to the data."""
+
+    algorithm: Literal["casper", "cascor"] = "casper"
+    connections: Literal["weights", "tables"] | None = None
+    tower_size: TowerSize | None = None
+    max_neurons: int | None = None
+    grow_in: Literal["float", "fixed"] = "float"
+    weight_bits: int | None = None
+    activation_bits: int | None = None
+    tolerance: float | None = None
+    seed: int = 0
+    jobs: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """Limits that steer training, and fail the command where they are missed."""
+
+    max_luts: int | None = None
+    max_latency: int | None = None
+    min_score: float | None = None
+
+
+class CoreOptions(Record, frozen=True, kw_only=True):
+    """The kind of hardware that is made from a network. None of it changes the answers."""
+
+    name: str = "casper_core"
+    stages: int | None = None
+    clock_mhz: float | None = None
+    device: Device = "xcup"
+    summing: bool = True
+    scores: bool = False
+    arch: Literal["pipeline", "folded"] = "pipeline"
+    lanes: int = 1
+    bus: Literal["plain", "axis"] = "plain"
+    loadable: Literal["weights", "threshold"] | None = None
+    reset: Literal["sync", "sync-low", "async", "async-low"] = "sync"

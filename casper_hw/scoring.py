@@ -1,0 +1,62 @@
+"""What a network's outputs mean: the class that they pick, their score, and their float gap."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from casper_hw.arrays import Floats, Integers
+from casper_hw.data.dataset import Rows
+from casper_hw.data.schema import Schema
+
+
+def class_scores(outputs: Floats | Integers) -> Floats:
+    """A score for each class. A lone output scores the second class, and the first scores 0."""
+    scores = outputs.astype(float)
+    return np.column_stack([np.zeros(len(scores)), scores]) if scores.shape[1] == 1 else scores
+
+
+def classes(outputs: Floats | Integers) -> Integers:
+    """The first largest score wins. So a lone output, whose offset is 0, picks 1 if positive."""
+    winners: Integers = class_scores(outputs).argmax(axis=1)
+    return winners
+
+
+def probabilities(outputs: Floats) -> Floats:
+    scores = class_scores(outputs)
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    shares: Floats = odds / odds.sum(axis=1, keepdims=True)
+    return shares
+
+
+def row_errors(schema: Schema, outputs: Floats, rows: Rows) -> Floats:
+    """Each row's error, such that their mean is 1 - accuracy, or 1 - R squared."""
+    if schema.labels:
+        return np.not_equal(classes(outputs), rows.targets).astype(np.float64)
+    variance = rows.targets.var(axis=0)
+    errors: Floats = ((outputs - rows.targets) ** 2 / np.where(variance, variance, 1)).mean(axis=1)
+    return errors
+
+
+def score(schema: Schema, outputs: Floats, rows: Rows) -> float:
+    """Accuracy, or R squared averaged over the targets."""
+    return 1 - float(row_errors(schema, outputs, rows).mean())
+
+
+@dataclass(frozen=True)
+class FloatGap:
+    """How far fixed is from float: in class probability, or as a share of the target's range."""
+
+    rms: float
+    worst: float
+    class_agreement: float | None
+
+
+def float_gap(schema: Schema, fixed: Floats, floats: Floats) -> FloatGap:
+    agreement = None
+    if schema.labels:
+        gaps = probabilities(fixed) - probabilities(floats)
+        agreement = float(np.mean(classes(fixed) == classes(floats)))
+    else:
+        gaps = (fixed - floats) / [column.high - column.low or 1 for column in schema.values]
+    by_row = np.abs(gaps).max(axis=1)
+    return FloatGap(float(np.sqrt(np.mean(by_row**2))), float(by_row.max()), agreement)
