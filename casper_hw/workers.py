@@ -1,0 +1,131 @@
+"""Where independent pieces of work run: in this process, on local cores, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from casper_hw.errors import InputError, ToolError
+
+Result = TypeVar("Result")
+
+CONNECT_SECONDS = 10
+WORKER_WAIT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Workers:
+    """A `concurrent.futures` executor, and how many calls it runs at once."""
+
+    executor: Executor
+    count: int
+
+
+def open_workers(jobs: int | None, scheduler: str | None = None) -> AbstractContextManager[Workers]:
+    """The Dask cluster at `scheduler`, or else `jobs` local workers: one for each core if None.
+
+    One job runs in this process. Otherwise functions and arguments must be picklable, and work
+    that is unfinished at the end of the `with` block is abandoned.
+    """
+    if scheduler is not None:
+        return _cluster(scheduler)
+    count = job_count(jobs)
+    return nullcontext(Workers(_Inline(), 1)) if count == 1 else _processes(count)
+
+
+def job_count(jobs: int | None) -> int:
+    if jobs is None:
+        return (
+            len(os.sched_getaffinity(0))
+            if hasattr(os, "sched_getaffinity")
+            else os.cpu_count() or 1
+        )
+    if jobs < 1:
+        raise InputError(f"--jobs must be at least 1, not {jobs}")
+    return jobs
+
+
+class _Inline(Executor):
+    def submit(
+        self, function: Callable[..., Result], /, *args: Any, **named: Any
+    ) -> Future[Result]:
+        future: Future[Result] = Future()
+        future.set_result(function(*args, **named))
+        return future
+
+    def map(
+        self, fn: Callable[..., Result], *iterables: Iterable[Any], **_: Any
+    ) -> Iterator[Result]:
+        """Lazy, so that the caller can show progress."""
+        return map(fn, *iterables)
+
+
+class _Pool(ProcessPoolExecutor):
+    def submit(
+        self, function: Callable[..., Result], /, *args: Any, **named: Any
+    ) -> Future[Result]:
+        # Workers start here and inherit the mask, so Ctrl-C reaches the parent alone.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            return super().submit(function, *args, **named)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[Workers]:
+    """Workers live while the parent holds its end of a pipe, which even SIGKILL makes it drop."""
+    context = multiprocessing.get_context("spawn")
+    workers_end, parents_end = context.Pipe(duplex=False)
+    pool = _Pool(count, context, initializer=_start_worker, initargs=(workers_end,))
+    try:
+        yield Workers(pool, count)
+    except BrokenProcessPool as error:
+        raise ToolError("A worker process died. If memory ran out, lower --jobs") from error
+    finally:
+        parents_end.close()
+        pool.shutdown()
+        workers_end.close()
+
+
+def _start_worker(lifeline: Connection) -> None:
+    for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+        os.environ[f"{library}_NUM_THREADS"] = "1"
+    threadpool_limits(1)  # for the libraries that the main module has loaded already
+    threading.Thread(target=_exit_when_closed, args=(lifeline,), daemon=True).start()
+
+
+def _exit_when_closed(lifeline: Connection) -> None:
+    lifeline.poll(None)
+    os._exit(0)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Workers]:
+    """Dask runs a lost worker's calls again elsewhere, so callers need not know of the loss."""
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise ToolError("--scheduler needs Dask: pip install 'casper-hw[dask]'") from error
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ToolError(f"No Dask scheduler answers at {address!r}: {error}") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
+        except TimeoutError as error:
+            raise ToolError(f"The Dask scheduler at {address!r} has no workers") from error
+        try:
+            yield Workers(client.get_executor(pure=False), sum(client.nthreads().values()))
+        except KilledWorker as error:
+            raise ToolError(f"Dask's workers keep dying: {error}") from error
