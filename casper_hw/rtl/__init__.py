@@ -1,0 +1,1 @@
+"""Amaranth components, and the Verilog that is made from them."""

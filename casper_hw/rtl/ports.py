@@ -1,0 +1,121 @@
+"""A core's ports: their names, their formats, and the codes that the outputs must carry."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from casper_hw.arrays import Integers
+from casper_hw.data.schema import Format
+from casper_hw.fixed.evaluate import evaluate
+from casper_hw.model import Model
+from casper_hw.netlist.names import distinct_words
+from casper_hw.options import CoreOptions
+
+HANDSHAKE_WORDS = ("valid", "ready")
+
+
+@dataclass(frozen=True)
+class Port:
+    """A data port. `text` is the column that it carries or, for a score, the class's label."""
+
+    kind: Literal["input", "class", "value", "score"]
+    name: str
+    format: Format
+    text: str
+    labels: tuple[str, ...] = ()
+
+    def report(self) -> dict[str, Any]:
+        """The port's entry in report.json."""
+        place = {"port": self.name, "width": self.format.width}
+        if self.kind == "class":
+            return {"kind": "class", **place, "labels": list(self.labels)}
+        heading = {
+            "input": {"column": self.text},
+            "value": {"kind": "value", "column": self.text},
+            "score": {"kind": "score", "label": self.text},
+        }[self.kind]
+        form = self.format
+        return {
+            **heading,
+            **place,
+            "signed": form.signed,
+            "scale": form.scale,
+            "offset": form.offset,
+        }
+
+
+@dataclass(frozen=True)
+class Ports:
+    """The data ports, in the order of the model's columns."""
+
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+
+    def report(self) -> dict[str, list[dict[str, Any]]]:
+        """The "ports" of report.json."""
+        return {
+            "inputs": [port.report() for port in self.inputs],
+            "outputs": [port.report() for port in self.outputs],
+        }
+
+
+@dataclass(frozen=True)
+class Reset:
+    """A clocked core's reset port."""
+
+    active_low: bool
+    asynchronous: bool
+
+    @property
+    def name(self) -> str:
+        return "rst_n" if self.active_low else "rst"
+
+
+def reset_of(core: CoreOptions) -> Reset:
+    return Reset(core.reset.endswith("-low"), core.reset.startswith("async"))
+
+
+def is_clocked(core: CoreOptions) -> bool:
+    """Whether the core has any port but its data ports."""
+    return core.stages != 0
+
+
+def ports_of(model: Model) -> Ports:
+    columns = model.schema.inputs
+    words = distinct_words((column.name for column in columns), "column", HANDSHAKE_WORDS)
+    inputs = tuple(
+        Port("input", f"in_{word}", column.format, column.name)
+        for word, column in zip(words, columns, strict=True)
+    )
+    return Ports(inputs, _outputs(model))
+
+
+def _outputs(model: Model) -> tuple[Port, ...]:
+    schema, formats = model.schema, model.output_formats
+    if not schema.labels:
+        words = distinct_words((value.name for value in schema.values), "value", HANDSHAKE_WORDS)
+        return tuple(
+            Port("value", f"out_{word}", form, value.name)
+            for word, form, value in zip(words, formats, schema.values, strict=True)
+        )
+    if not model.core.scores:
+        form = Format((len(schema.labels) - 1).bit_length())
+        return (Port("class", "out_class", form, schema.class_column, schema.labels),)
+    if len(formats) == 1:
+        formats *= 2
+    words = distinct_words(schema.labels, "class")
+    return tuple(
+        Port("score", f"out_score_{word}", form, label)
+        for word, form, label in zip(words, formats, schema.labels, strict=True)
+    )
+
+
+def output_codes(model: Model, codes: Integers) -> Integers:
+    """The integer model's code on each output port (rows, outputs), for codes (rows, inputs)."""
+    outputs = evaluate(model.network, codes)
+    if len(model.schema.labels) == 2:
+        outputs = np.column_stack([np.zeros_like(outputs), outputs])
+    if model.schema.labels and not model.core.scores:
+        return outputs.argmax(axis=1)[:, None]
+    return outputs

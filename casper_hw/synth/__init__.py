@@ -1,0 +1,1 @@
+"""Area and clock rate, measured with Yosys and nextpnr."""
