@@ -1,0 +1,1 @@
+"""The `casper-hw` command: one file to a command, each a few calls into the library."""

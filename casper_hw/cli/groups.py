@@ -1,0 +1,77 @@
+"""Lets a command take a whole group of options, such as `DataOptions`, as one parameter."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from casper_hw.cli.options import FLAGS, CoreChanges, Flag
+from casper_hw.options import CoreOptions
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def without(*fields: str) -> Callable[[Command], Command]:
+    """Mark a command as not taking these fields of its groups. They keep their defaults."""
+
+    def mark(command: Command) -> Command:
+        vars(command)["left_out"] = fields
+        return command
+
+    return mark
+
+
+def flattened(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer sees it: with one option for each field of each of its groups."""
+    own: dict[str, inspect.Parameter] = {}
+    options: dict[str, inspect.Parameter] = {}
+    groups: dict[str, tuple[type, list[str]]] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        group = parameter.annotation
+        flags = FLAGS.get(CoreOptions if group is CoreChanges else group)
+        if flags is None:
+            own[name] = parameter.replace(kind=parameter.KEYWORD_ONLY)
+            continue
+        fields = [field for field in flags if field not in vars(command).get("left_out", ())]
+        groups[name] = group, fields
+        defaults = group()
+        for field in fields:
+            options[field] = _option(field, flags[field], getattr(defaults, field, None))
+
+    @functools.wraps(command)
+    def call(**values: Any) -> None:
+        given = {
+            field: tuple(value) if isinstance(value, list) else value
+            for field, value in values.items()
+            if value is not None
+        }
+        arguments = {name: values[name] for name in own}
+        for name, (group, fields) in groups.items():
+            arguments[name] = group(**{field: given[field] for field in fields if field in given})
+        command(**arguments)
+
+    parameters = options | own
+    ordered = [parameters[name] for name in own | options]
+    vars(call)["__signature__"] = inspect.Signature(ordered)
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in ordered}
+    del vars(call)["__wrapped__"]
+    return call
+
+
+def _option(field: str, flag: Flag, default: object) -> inspect.Parameter:
+    """Its value is None unless the user gives it, so each default stands only in its group."""
+    shown = default not in (None, ()) and not isinstance(default, bool)
+    option = typer.Option(
+        flag.name,
+        metavar=flag.metavar,
+        help=f"{flag.help} [default: {default}]" if shown else flag.help,
+        min=flag.least,
+        parser=flag.parser,
+        show_default=False,
+    )
+    annotation = Annotated[flag.kind | None, option]  # type: ignore[name-defined]
+    return inspect.Parameter(
+        field, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )

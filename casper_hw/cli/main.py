@@ -1,0 +1,60 @@
+"""The list of commands, and how their failures reach the user."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+
+import typer
+
+from casper_hw.cli import build
+from casper_hw.cli.groups import flattened
+from casper_hw.cli.terminal import complain
+from casper_hw.errors import CasperError
+
+COMMANDS = (
+    build.build,
+    build.emit,
+)
+
+app = typer.Typer(
+    help="From a table of data to a small, verified cascade-tower network in Verilog.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in COMMANDS:
+    app.command()(flattened(command))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command line, and give its exit status. A failure is one line on standard error."""
+    try:
+        status = app(list(arguments) or ["--help"], prog_name="casper-hw", standalone_mode=False)
+        sys.stdout.flush()
+    except CasperError as error:
+        complain(str(error))
+        return error.exit_status
+    except typer.TyperException as error:
+        complain(error.format_message())
+    except OSError as error:
+        cause = error.strerror or str(error)
+        complain(f"{error.filename}: {cause}" if error.filename else cause)
+    except MemoryError:
+        complain("Out of memory")
+    else:
+        return int(status or 0)
+    return CasperError.exit_status
+
+
+def main() -> None:
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) == signal.SIG_DFL:  # Under nohup, a hang-up stays ignored.
+            signal.signal(stop, _unwind)
+    sys.exit(run(sys.argv[1:]))
+
+
+def _unwind(number: int, _frame: FrameType | None) -> None:
+    """Stop by an exception, so that child processes and half-written files are cleared away."""
+    raise SystemExit(128 + number)

@@ -1,0 +1,164 @@
+"""Every option that more than one command takes, declared once.
+
+`FLAGS` gives each field of each group in `casper_hw.options` its spelling and its help.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from casper_hw.options import (
+    Budget,
+    CoreOptions,
+    DataOptions,
+    Device,
+    Task,
+    TowerSize,
+    TrainOptions,
+)
+
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="A table, or a built-in name such as two-spirals.")
+]
+ModelPath = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A model.json, or the bundle that holds it.")
+]
+Bundle = Annotated[Path, typer.Argument(metavar="DIR", help="A bundle.")]
+Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace generated files even where they were edited.")
+]
+
+
+class CoreChanges(dict[str, Any]):
+    """The fields of `CoreOptions` that the user gave, for a command that has a stored core."""
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How one field is given on the command line. A list is an option that can be repeated."""
+
+    name: str
+    kind: Any
+    help: str
+    metavar: str | None = None
+    least: int | None = None
+    parser: Callable[[str], Any] | None = None
+
+
+def tower_size(text: str) -> TowerSize:
+    if text == "grow":
+        return "grow"
+    if not text.isdecimal() or int(text) < 1:
+        raise typer.BadParameter(f"it must be a positive whole number or 'grow', not {text!r}")
+    return int(text)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise typer.BadParameter(f"it must be a number, not {text!r}") from None
+
+
+def positive(text: str) -> float:
+    if not 0 < _number(text) < math.inf:
+        raise typer.BadParameter(f"it must be a positive number, not {text}")
+    return float(text)
+
+
+def score(text: str) -> float:
+    if not -math.inf < _number(text) <= 1:
+        raise typer.BadParameter(f"an accuracy or an R² is at most 1, not {text}")
+    return float(text)
+
+
+def _count(name: str, help: str, least: int = 1) -> Flag:
+    return Flag(name, int, help, "N", least)
+
+
+def _repeated(name: str, metavar: str, help: str) -> Flag:
+    return Flag(name, list[str], f"{help} Can be repeated.", metavar)
+
+
+_SEED = _count("--seed", "The same seed gives the same bytes.", least=0)
+
+_DATA = {
+    "targets": _repeated(
+        "--target", "COL", "The column to learn, by name or by number from 1. Default: the last."
+    ),
+    "ignore": _repeated("--ignore", "COL", "A column that is no input."),
+    "task": Flag("--task", Task, "Settles a target that could be either."),
+    "test": Flag("--test", str, "Held-out rows, which are scored and choose nothing.", "FILE"),
+    "input_formats": _repeated("--input", "COL=FORMAT", "A port's width, sign and step."),
+    "output_formats": _repeated("--output", "COL=FORMAT", "A result's width, sign and step."),
+    "missing": _repeated("--missing", "VALUE", "A cell that means 'missing', such as -200."),
+    "class_weight": Flag("--class-weight", str, "How much each class counts.", "WEIGHTS"),
+    "group": Flag("--group", str, "Keep each value of COL on one side of the split.", "COL"),
+    "split": Flag("--split", Literal["random", "time"], "'time' holds out the last rows."),
+    "seed": _SEED,
+}
+
+_TRAIN = {
+    "algorithm": Flag("--algorithm", Literal["casper", "cascor"], "How the network is grown."),
+    "connections": Flag(
+        "--connections",
+        Literal["weights", "tables"],
+        "The paper's weights, or learned tables, which are smaller. Default: tables for files.",
+    ),
+    "tower_size": Flag(
+        "--tower-size", str, "The most neurons in a tower.", "N|grow", parser=tower_size
+    ),
+    "max_neurons": _count("--max-neurons", "The most hidden neurons.", least=0),
+    "grow_in": Flag("--grow-in", Literal["float", "fixed"], "The arithmetic of growth."),
+    "weight_bits": _count("--weight-bits", "The weights' word length."),
+    "activation_bits": _count("--activation-bits", "The activations' word length."),
+    "tolerance": Flag(
+        "--tolerance", float, "The largest RMS gap to the float model.", "X", parser=positive
+    ),
+    "seed": _SEED,
+    "jobs": _count("--jobs", "Cores to use. It does not change the result. Default: all."),
+}
+
+_BUDGET = {
+    "max_luts": _count("--max-luts", "Fail if synthesis needs more LUTs."),
+    "max_latency": _count("--max-latency", "Fail if a result takes more cycles.", least=0),
+    "min_score": Flag(
+        "--min-score", float, "Fail below this accuracy or R², such as 0.9.", "X", parser=score
+    ),
+}
+
+_CORE = {
+    "name": Flag("--name", str, "The top module's name.", "MODULE"),
+    "stages": _count("--stages", "Pipeline depth. 0 is combinational.", least=0),
+    "clock_mhz": Flag(
+        "--clock-mhz",
+        float,
+        "Place the registers for this clock, and fail if place and route misses it.",
+        "MHZ",
+        parser=positive,
+    ),
+    "device": Flag("--device", Device, "What area and delay are counted for."),
+    "summing": Flag("--summing/--no-summing", bool, "A summing neuron for each tower, or none."),
+    "scores": Flag("--scores/--arg-max", bool, "A raw score for each class, or the winner."),
+    "arch": Flag("--arch", Literal["pipeline", "folded"], "A result each clock, or less logic."),
+    "lanes": _count("--lanes", "A folded core's multipliers."),
+    "bus": Flag("--bus", Literal["plain", "axis"], "Plain ports, or AXI4-Stream."),
+    "loadable": Flag(
+        "--loadable", Literal["weights", "threshold"], "What AXI4-Lite can load at run time."
+    ),
+    "reset": Flag(
+        "--reset", Literal["sync", "sync-low", "async", "async-low"], "The kind of reset."
+    ),
+}
+
+FLAGS: dict[object, dict[str, Flag]] = {
+    DataOptions: _DATA,
+    TrainOptions: _TRAIN,
+    Budget: _BUDGET,
+    CoreOptions: _CORE,
+}
