@@ -5,6 +5,7 @@ import numpy as np
 from casper_hw.arrays import Floats, Integers
 from casper_hw.data.schema import Format, Schema
 from casper_hw.fixed.evaluate import evaluate
+from casper_hw.fixed.layout import Layout
 from casper_hw.fixed.network import FixedNetwork
 from casper_hw.network.twin import FloatTwin
 from casper_hw.options import CoreOptions
@@ -22,7 +23,8 @@ class GrowthPoint(Record, frozen=True):
 class Model(Record, frozen=True, kw_only=True):
     """`output_formats` give each output neuron's port. A classifier's share one scale and offset.
 
-    `tolerance` bounds the RMS gap to the twin, as `scoring.float_gap` measures it.
+    `tolerance` bounds the RMS gap to the twin, as `scoring.float_gap` measures it. `layout` is
+    the room that training left for other weights, where they are to be loaded at run time.
     """
 
     schema: Schema
@@ -31,6 +33,7 @@ class Model(Record, frozen=True, kw_only=True):
     output_formats: tuple[Format, ...]
     tolerance: float
     core: CoreOptions = CoreOptions()
+    layout: Layout | None = None
     growth: tuple[GrowthPoint, ...] = ()
     connection_crossings: int = 0
 

@@ -13,6 +13,11 @@ class Range(Record, frozen=True):
     low: int
     high: int
 
+    @classmethod
+    def of_word(cls, width: int) -> "Range":
+        """All that a signed word holds."""
+        return cls(-(1 << width - 1), (1 << width - 1) - 1)
+
     def __rshift__(self, shift: int) -> "Range":
         return Range(self.low >> shift, self.high >> shift)
 
@@ -111,6 +116,10 @@ class FixedNetwork(Record, frozen=True):
     @property
     def hidden(self) -> tuple[Neuron, ...]:
         return tuple(neuron for tower in self.towers for neuron in tower)
+
+    @property
+    def neurons(self) -> tuple[Neuron, ...]:
+        return self.coders + self.hidden + self.outputs
 
     @property
     def first_hidden(self) -> int:

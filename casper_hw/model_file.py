@@ -1,0 +1,59 @@
+"""model.json: a versioned file of plain data, checked in full when it is loaded."""
+
+from pathlib import Path
+
+import msgspec
+
+from casper_hw.errors import InputError
+from casper_hw.fixed.validate import require
+from casper_hw.model import Model
+from casper_hw.model_checks import validate_model
+
+FORMAT = "casper-hw model"
+VERSION = 1
+MAX_BYTES = 32 << 20
+
+
+class _Envelope(msgspec.Struct):
+    """What every version shares, so that a newer file is known as such whatever it holds."""
+
+    format: str
+    version: int
+    model: msgspec.Raw = msgspec.Raw(b"null")
+
+
+def dumps(model: Model) -> str:
+    """The file's text. A model that could not be loaded again is refused."""
+    encoded = msgspec.json.encode({"format": FORMAT, "version": VERSION, "model": model})
+    loads(encoded, "The trained model")
+    return encoded.decode() + "\n"
+
+
+def load(path: Path | str) -> Model:
+    """Reads a model file, or the model.json in a bundle."""
+    path = Path(path)
+    try:
+        if path.is_dir():
+            path /= "model.json"
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror}") from error
+    return loads(content, str(path))
+
+
+def loads(content: bytes | str, name: str = "The file") -> Model:
+    try:
+        require(len(content) <= MAX_BYTES, f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
+        envelope = msgspec.json.decode(content, type=_Envelope)
+        require(envelope.format == FORMAT and envelope.version >= 1, "its format is unknown")
+        require(
+            envelope.version <= VERSION,
+            f"it is newer than format version {VERSION}; upgrade casper-hw to read it",
+        )
+        model = msgspec.json.decode(envelope.model, type=Model)
+        validate_model(model)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(f"{name} is not a usable casper-hw model: {cause}") from error
+    return model

@@ -1,0 +1,1 @@
+"""From a float network to an integer one with weight connections."""
