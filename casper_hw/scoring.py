@@ -51,12 +51,17 @@ class FloatGap:
     class_agreement: float | None
 
 
-def float_gap(schema: Schema, fixed: Floats, floats: Floats) -> FloatGap:
-    agreement = None
+def row_gaps(schema: Schema, fixed: Floats, floats: Floats) -> Floats:
+    """Each row's largest gap, over the classes or the targets."""
     if schema.labels:
         gaps = probabilities(fixed) - probabilities(floats)
-        agreement = float(np.mean(classes(fixed) == classes(floats)))
     else:
         gaps = (fixed - floats) / [column.high - column.low or 1 for column in schema.values]
-    by_row = np.abs(gaps).max(axis=1)
-    return FloatGap(float(np.sqrt(np.mean(by_row**2))), float(by_row.max()), agreement)
+    largest: Floats = np.abs(gaps).max(axis=1)
+    return largest
+
+
+def float_gap(schema: Schema, fixed: Floats, floats: Floats) -> FloatGap:
+    gaps = row_gaps(schema, fixed, floats)
+    agreement = float(np.mean(classes(fixed) == classes(floats))) if schema.labels else None
+    return FloatGap(float(np.sqrt(np.mean(gaps**2))), float(gaps.max()), agreement)
