@@ -16,6 +16,7 @@ class DataOptions:
 
     targets: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
     task: Task | None = None
     test: str | None = None
     input_formats: tuple[str, ...] = ()
@@ -25,6 +26,12 @@ class DataOptions:
     group: str | None = None
     split: Literal["random", "time"] = "random"
     seed: int = 0
+    header: bool | None = None
+    skip_rows: int | None = None
+    separator: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,7 @@
 """What a model remembers of its table: the columns, and the port format of each."""
 
+from msgspec.structs import replace
+
 from casper_hw.options import Task
 from casper_hw.record import Record
 
@@ -22,12 +24,17 @@ class Format(Record, frozen=True):
 
 
 class InputColumn(Record, frozen=True):
-    """One input port. A category's code is its place in `categories`."""
+    """One input port. A category's code is its place in `categories`.
+
+    `missing_code` stands in for a missing cell. A port `clips` if it was made too narrow for
+    its column's outliers on purpose.
+    """
 
     name: str
     format: Format
     categories: tuple[str, ...] = ()
     missing_code: int | None = None
+    clips: bool = False
 
 
 class ValueColumn(Record, frozen=True):
@@ -40,12 +47,18 @@ class ValueColumn(Record, frozen=True):
 
 
 class Schema(Record, frozen=True):
-    """The inputs, and either a classifier's column and labels or the regression targets."""
+    """The inputs, and either a classifier's column and labels or the regression targets.
+
+    `columns` names the whole table, for later files with no header, and `missing` holds the
+    user's own marks for a missing cell.
+    """
 
     inputs: tuple[InputColumn, ...]
     class_column: str = ""
     labels: tuple[str, ...] = ()
     values: tuple[ValueColumn, ...] = ()
+    columns: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
 
     @property
     def task(self) -> Task:
@@ -55,3 +68,6 @@ class Schema(Record, frozen=True):
     def outputs(self) -> int:
         """The number of output neurons. Two classes share one."""
         return 1 if len(self.labels) == 2 else len(self.labels or self.values)
+
+    def with_missing(self, marks: tuple[str, ...]) -> "Schema":
+        return replace(self, missing=tuple(dict.fromkeys(self.missing + marks)))

@@ -1,0 +1,174 @@
+"""From a file to a Dataset for training, or to port codes for prediction."""
+
+from pathlib import Path
+
+import numpy as np
+from msgspec import structs
+
+from casper_hw.arrays import Floats
+from casper_hw.data import partition, ports, targets
+from casper_hw.data.dataset import Dataset, Rows
+from casper_hw.data.identifiers import refuse_identifiers
+from casper_hw.data.inputs import PortCodes, code_inputs, infer_input, refuse_outside
+from casper_hw.data.read import read_table
+from casper_hw.data.roles import aligned, assign_roles
+from casper_hw.data.schema import Schema
+from casper_hw.data.table import Table, counted, listed
+from casper_hw.errors import InputError
+from casper_hw.options import DataOptions
+from casper_hw.progress import SILENT, Progress
+
+_PORTS_SHOWN = 24
+
+
+class _Remarks(Progress):
+    """Passes remarks on, and keeps them for the report."""
+
+    def __init__(self, listener: Progress) -> None:
+        self.listener = listener
+        self.said: list[str] = []
+
+    def say(self, remark: str) -> None:
+        self.said.append(remark)
+        self.listener.say(remark)
+
+
+def load_dataset(
+    source: str, options: DataOptions, progress: Progress = SILENT, like: Schema | None = None
+) -> Dataset:
+    """Read, code and split a file. With `like`, it must fit the ports of an earlier model."""
+    progress.step("Reading")
+    table = read_table(source, options, progress, like.columns if like else ())
+    test = read_table(options.test, options, progress, table.columns) if options.test else None
+    return make_dataset(table, options, progress, like, test)
+
+
+def load_codes(
+    source: str, schema: Schema, options: DataOptions | None = None, progress: Progress = SILENT
+) -> PortCodes:
+    """The codes that the ports get for each row of a file, saturated as the hardware's are."""
+    options = options or DataOptions()
+    table = read_table(source, options, progress, [column.name for column in schema.inputs])
+    table = aligned(table, schema, with_targets=False)
+    coded = code_inputs(table, schema.with_missing(options.missing), progress, strict=False)
+    if lacking := int(np.sum(~coded.complete)):
+        progress.say(
+            f"{table.name}: no answer for {counted(lacking, 'row')} with a missing cell that the "
+            f"model has no code for (the first is {table.unit} "
+            f"{table.frame.index[coded.complete.argmin()]})."
+        )
+    return coded
+
+
+def make_dataset(
+    table: Table,
+    options: DataOptions,
+    progress: Progress = SILENT,
+    like: Schema | None = None,
+    test: Table | None = None,
+    *,
+    hold_test: bool = True,
+) -> Dataset:
+    """Code and split a table. Test rows are held out unless `test` is given or none are wanted."""
+    remarks, rows_read = _Remarks(progress), len(table)
+    if like:
+        if options.input_formats or options.output_formats:
+            raise InputError("--like keeps the model's ports, so it takes no --input or --output")
+        schema = like.with_missing(options.missing)
+        table = aligned(table, schema, with_targets=True)
+    else:
+        schema = _infer_schema(table, options, remarks)
+    if options.split == "time":
+        table = partition.in_time_order(table, remarks)
+    table, rows = _coded(table, schema, remarks, strict=True)
+    rows = Rows(
+        rows.codes,
+        rows.targets,
+        rows.weights,
+        partition.row_groups(table, rows.codes, options, remarks),
+    )
+    if table.parts and not options.group and options.split == "random":
+        parts = np.searchsorted(table.parts, table.frame.index.to_numpy(), side="right")
+    else:
+        parts = partition.partition(table, rows, schema, options, hold_test=hold_test and not test)
+    train, validation, held_out = (rows[parts == part] for part in range(3))
+    if test:
+        _, held_out = _coded(
+            aligned(test, schema, with_targets=True), schema, remarks, strict=False
+        )
+    partition.tell_overlap(held_out, rows.codes[parts != partition.TEST], remarks)
+    if schema.values and not like:
+        schema = targets.with_ranges(schema, rows.targets[parts != partition.TEST])
+    if options.class_weight:
+        weights = targets.class_weights(options.class_weight, schema.labels, train.targets)
+        train, validation = _weighted(train, weights), _weighted(validation, weights)
+    remarks.say(
+        f"{len(train):,} rows train, {len(validation):,} validate and {len(held_out):,} test."
+    )
+    return Dataset(
+        name=Path(table.name).name.partition(".")[0] or "data",
+        schema=schema,
+        train=train,
+        validation=validation if len(validation) else train,
+        test=held_out,
+        rows_read=rows_read,
+        remarks=tuple(remarks.said),
+        ordered=options.split == "time",
+    )
+
+
+def _infer_schema(table: Table, options: DataOptions, progress: Progress) -> Schema:
+    roles = assign_roles(table, options, progress)
+    if options.task or roles.output_formats:
+        task, reason = options.task or "regression", "you asked for it"
+    else:
+        task, reason = targets.infer_task(table, roles.targets, options.missing)
+    schema = Schema((), columns=tuple(table.columns), missing=options.missing)
+    schema = targets.with_targets(schema, table, roles.targets, task, roles.output_formats)
+    refuse_identifiers(table, roles, schema)
+    inputs = tuple(
+        infer_input(table, name, roles.input_formats.get(name), options.missing)
+        for name in roles.inputs
+    )
+    classes = f" into {len(schema.labels)} classes" if schema.labels else ""
+    progress.say(
+        f"The task is {task} of {listed(roles.targets)}{classes}, as {reason} (--task sets it)."
+    )
+    formats = [
+        f"{column.name!r} {ports.format_text(column.format)}"
+        + (f" ({len(column.categories)} categories)" if column.categories else "")
+        for column in inputs[:_PORTS_SHOWN]
+    ]
+    more = f" and {len(inputs) - len(formats)} more" if len(inputs) > len(formats) else ""
+    progress.say(
+        f"Input ports: {', '.join(formats)}{more}. An inferred width covers this file's values; "
+        "--input COLUMN=FORMAT declares a true one."
+    )
+    return structs.replace(schema, inputs=inputs)
+
+
+def _coded(table: Table, schema: Schema, progress: Progress, *, strict: bool) -> tuple[Table, Rows]:
+    """The rows that have a target and all the codes, both as a table and as codes."""
+    answers, usable = targets.code_targets(table, schema)
+    if lacking := int(np.sum(~usable)):
+        progress.say(f"{table.name}: left out {counted(lacking, 'row')} with a missing target.")
+        table, answers = table.take(usable), answers[usable]
+    for place, column in enumerate(schema.values):
+        if column.format and strict:
+            refuse_outside(table, column.name, answers[:, place], column.format)
+    coded = code_inputs(table, schema, progress, strict=strict)
+    rows = Rows(coded.codes, answers, np.ones(len(table)))
+    if lacking := int(np.sum(~coded.complete)):
+        progress.say(
+            f"{table.name}: left out {counted(lacking, 'row')} with a missing cell that the "
+            "model has no code for."
+        )
+        table, rows = table.take(coded.complete), rows[coded.complete]
+    if not len(rows):
+        raise InputError(f"{table.name} has no row with both a target and its inputs")
+    return table, rows
+
+
+def _weighted(rows: Rows, by_class: Floats) -> Rows:
+    weights = by_class[rows.targets]
+    return Rows(rows.codes, rows.targets, weights * len(rows) / (weights.sum() or 1), rows.groups)

@@ -1,0 +1,48 @@
+"""A model's answers as CSV."""
+
+import csv
+from typing import TextIO
+
+import numpy as np
+
+from casper_hw.arrays import Flags, Floats, Integers
+from casper_hw.data.cells import parse_number
+from casper_hw.data.schema import Schema
+from casper_hw.text import printable
+
+_BLOCK = 65_536
+
+
+def write_predictions(
+    out: TextIO,
+    schema: Schema,
+    complete: Flags,
+    classes: Integers | None = None,
+    values: Floats | None = None,
+) -> None:
+    """One line for each row, which is blank where the row is not `complete`.
+
+    It holds the label of the row's class, if given, and then any `values` (rows, columns): a
+    regression's answers, or a score for each class.
+    """
+    header = [] if classes is None else [schema.class_column]
+    if values is not None:
+        header += [column.name for column in schema.values]
+        header += [f"score_{label}" for label in schema.labels]
+    labels = np.array([as_text(label) for label in schema.labels], dtype=object)
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(as_text(name) for name in header)
+    for start in range(0, len(complete), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        columns = [] if classes is None else [labels[classes[block]]]
+        if values is not None:
+            columns += list(values[block].T.astype(object))
+        cells = np.column_stack(columns)
+        cells[~complete[block]] = ""
+        writer.writerows(cells.tolist())
+
+
+def as_text(label: str) -> str:
+    """A cell that neither a spreadsheet nor a terminal will run."""
+    is_formula = label.startswith(("=", "+", "-", "@")) and parse_number(label) is None
+    return printable(f"'{label}" if is_formula and len(label) > 1 else label)

@@ -1,0 +1,100 @@
+"""Which columns are inputs, which are targets, and how a later file's columns match them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from casper_hw.data import cells
+from casper_hw.data.schema import Schema
+from casper_hw.data.table import Table, default_name, listed
+from casper_hw.data.targets import target_columns
+from casper_hw.errors import InputError
+from casper_hw.options import DataOptions
+from casper_hw.progress import Progress
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Column names. The `kept` inputs are those that the user has vouched for."""
+
+    inputs: list[str]
+    targets: list[str]
+    kept: set[str]
+    input_formats: dict[str, str]
+    output_formats: dict[str, str]
+
+
+def assign_roles(table: Table, options: DataOptions, progress: Progress) -> Roles:
+    input_formats = _declarations(table, options.input_formats, "--input")
+    output_formats = _declarations(table, options.output_formats, "--output")
+    kept = {table.find(name, "--keep") for name in options.keep} | set(input_formats)
+    left_out = {table.find(name, "--ignore") for name in options.ignore}
+    if options.group and (group := table.find(options.group, "--group")) not in kept:
+        left_out.add(group)
+    targets = list(dict.fromkeys(table.find(name, "--target") for name in options.targets))
+    if both := sorted(left_out.intersection(targets)):
+        raise InputError(f"{listed(both)} cannot be both a target and left out")
+    free = [name for name in table.columns if name not in left_out and name not in targets]
+    for name in [name for name in free if name not in kept and name not in table.targets]:
+        if cells.holds_dates(table, name):
+            progress.say(f"Column {name!r} holds dates or times, so it is not an input.")
+            free.remove(name)
+    targets = targets or [name for name in table.targets if name in free] or free[-1:]
+    inputs = [name for name in free if name not in targets]
+    if not inputs:
+        raise InputError(
+            f"{table.name} needs a target and at least one input, and has only "
+            f"{listed(table.columns)}; if that is several columns, give --separator"
+        )
+    if strays := sorted(kept - set(inputs)):
+        raise InputError(f"--input and --keep take inputs, and {listed(strays)} is not one")
+    if strays := sorted(set(output_formats) - set(targets)):
+        raise InputError(f"--output takes targets, and {listed(strays)} is not one")
+    return Roles(inputs, targets, kept, input_formats, output_formats)
+
+
+def aligned(table: Table, schema: Schema, *, with_targets: bool) -> Table:
+    """The table under the schema's own names: matched by name or, with no header, by place."""
+    inputs, targets = [column.name for column in schema.inputs], target_columns(schema)
+    wanted = [*inputs, *targets] if with_targets else inputs
+    found = {table.match(name): name for name in wanted if table.named}
+    found.pop(None, None)
+    model_is_unnamed = all(name == default_name(i) for i, name in enumerate(schema.columns))
+    if not table.named or (not found and schema.columns and model_is_unnamed):
+        orders = [schema.columns, wanted, [*inputs, *targets]]
+        if not with_targets:
+            orders.insert(1, [name for name in schema.columns if name not in targets])
+        found = dict(zip(table.columns, _order_that_fits(table, orders), strict=True))
+    if absent := [name for name in wanted if name not in found.values()]:
+        raise InputError(
+            f"{table.name} lacks the model's column {listed(absent)}; "
+            f"its columns are {listed(table.columns)}"
+        )
+    return _renamed(table, {old: new for old, new in found.items() if old})
+
+
+def _order_that_fits(table: Table, orders: Sequence[Sequence[str]]) -> Sequence[str]:
+    for order in orders:
+        if len(order) == len(table.columns):
+            return order
+    sizes = " or ".join(str(size) for size in sorted({len(order) for order in orders} - {0}))
+    raise InputError(
+        f"{table.name} has {len(table.columns)} columns and no names to match them by; "
+        f"the model takes {sizes}, in the order of its training file"
+    )
+
+
+def _renamed(table: Table, names: dict[str, str]) -> Table:
+    frame = table.frame.rename(columns=names)
+    old_names, spelling = {new: old for old, new in names.items()}, table.spelling
+    respelling = spelling and (lambda name: spelling(old_names.get(name, name)))
+    return replace(table, frame=frame, spelling=respelling)
+
+
+def _declarations(table: Table, items: Sequence[str], option: str) -> dict[str, str]:
+    declared = {}
+    for item in items:
+        name, _, text = item.rpartition("=")
+        if not name or not text:
+            raise InputError(f"{option} takes COLUMN=FORMAT, such as adc=u12, not {item!r}")
+        declared[table.find(name, option)] = text
+    return declared
