@@ -1,0 +1,133 @@
+"""CasPer with cascade towers (Treadgold and Gedeon), one neuron at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from casper_hw.arrays import Flags, Floats
+from casper_hw.network.arithmetic import Rounding
+from casper_hw.network.network import Network
+from casper_hw.network.structure import last_tower_is_full, with_new_neuron
+from casper_hw.options import TowerSize
+from casper_hw.train.gradient import Backpropagation
+from casper_hw.train.patterns import Patterns
+from casper_hw.train.rprop import Rprop, RpropSettings
+
+TRACE_EPOCHS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class CasperSettings(RpropSettings):
+    """The paper's constants. A `tower_size` of None grows one cascade.
+
+    Training has stalled when the RMS error falls by less than the share `stall` in `period` (L)
+    epochs. The steps are L1, L2 and L3 for a new neuron, and T1 and T2 for backfitting.
+    `max_periods` bounds each stretch of training, and `backfit_towers` how many of the newest
+    towers are backfitted.
+    """
+
+    tower_size: TowerSize | None = None
+    period: int = 100
+    stall: float = 0.01
+    max_periods: int = 200
+    backfit_towers: int | None = None
+    new_input_step: float = 0.2
+    new_output_step: float = 0.005
+    old_step: float = 0.001
+    backfit_step: float = 0.2
+    backfit_other_step: float = 0.001
+    first_step: float = 0.2
+    first_weights: float = 0.7
+    new_weights: float = 0.1
+
+
+class Casper:
+    """A `Trainer`. With `rounding`, every forward pass is in the hardware's arithmetic."""
+
+    def __init__(
+        self,
+        patterns: Patterns,
+        settings: CasperSettings,
+        seed: int | np.random.SeedSequence,
+        rounding: Rounding | None = None,
+        jobs: int = 1,
+    ) -> None:
+        self.patterns = patterns
+        self.settings = settings
+        self.rounding = rounding
+        self.jobs = jobs
+        self.random = np.random.default_rng(seed)
+        shape = patterns.targets.shape[1], 1 + patterns.inputs.shape[1]
+        self.network = Network((), settings.first_weights * self.random.uniform(-1, 1, shape))
+        self.crossings = 0
+        self.epochs = 0
+        self.learnt = False
+        self.trace: Floats = np.empty((0, 2))
+
+    def episode(self) -> None:
+        """The first trains the direct connections. Each later one adds a neuron."""
+        if self.epochs == 0:
+            steps = np.full(self.network.weights.shape, self.settings.first_step)
+            self._train(self._passes(), steps, clock=0)
+            return
+        steps = self._add_neuron()
+        passes = self._passes()
+        clock = self._train(passes, steps, clock=0, noisy=self.network.hidden - 1)
+        if last_tower_is_full(self.network.towers, self.settings.tower_size):
+            self._backfit(passes, clock)
+
+    def _passes(self) -> Backpropagation:
+        arithmetic = self.rounding(self.network) if self.rounding else None
+        return Backpropagation(self.network, self.patterns, arithmetic, self.jobs)
+
+    def _add_neuron(self) -> Floats:
+        """Returns the three groups' initial steps."""
+        settings = self.settings
+        network = self.network = with_new_neuron(self.network, settings.tower_size)
+        new = _weights_of(network, network.hidden - 1, network.hidden)
+        network.weights[new] = settings.new_weights * self.random.uniform(-1, 1, new.sum())
+        steps = np.where(new, settings.new_output_step, settings.old_step)
+        steps[network.hidden - 1] = settings.new_input_step
+        return steps
+
+    def _backfit(self, passes: Backpropagation, clock: int) -> None:
+        settings, towers = self.settings, self.network.towers
+        for tower in range(len(towers))[-(settings.backfit_towers or len(towers)) :]:
+            if self.learnt and settings.stop_when_learnt:
+                return
+            own = _weights_of(self.network, sum(towers[:tower]), sum(towers[: tower + 1]))
+            steps = np.where(own, settings.backfit_step, settings.backfit_other_step)
+            clock = self._train(passes, steps, clock)
+
+    def _train(
+        self, passes: Backpropagation, steps: Floats, clock: int, noisy: int | None = None
+    ) -> int:
+        """Trains until the error stalls or the patterns are learnt. Returns the annealing clock."""
+        settings = self.settings
+        rprop = Rprop(passes, steps, settings, clock)
+        periods: list[Floats] = []
+        while len(periods) < settings.max_periods:
+            errors = rprop.run(settings.period, None if noisy is None else (noisy, self.random))
+            before = periods[-1][-1] if periods else errors[0]
+            periods.append(errors)
+            if rprop.learnt or not errors[-1] < before * (1 - settings.stall) ** 2:
+                break
+        self.learnt = rprop.learnt
+        self.network = passes.network(passes.weights)
+        self._record(np.concatenate(periods), passes.epoch_crossings)
+        return rprop.clock
+
+    def _record(self, errors: Floats, epoch_crossings: int) -> None:
+        epochs = np.arange(len(errors), 0, -TRACE_EPOCHS)[::-1]
+        points = np.column_stack([self.crossings + epochs * epoch_crossings, errors[epochs - 1]])
+        self.trace = np.concatenate([self.trace, points])
+        self.epochs += len(errors)
+        self.crossings += len(errors) * epoch_crossings
+
+
+def _weights_of(network: Network, first: int, last: int) -> Flags:
+    """The weights into and out of the hidden neurons from `first` up to `last`."""
+    chosen = np.zeros(network.weights.shape, dtype=np.bool_)
+    chosen[first:last] = True
+    chosen[:, 1 + network.inputs + first : 1 + network.inputs + last] = True
+    return chosen & network.connected

@@ -1,0 +1,184 @@
+"""RPROP with SARPROP's noise and annealed weight decay: CasPer's epoch loop."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from casper_hw.arrays import Floats
+from casper_hw.network.arithmetic import Grids, round_weights
+from casper_hw.network.backward import Scratch, sum_chunks
+from casper_hw.network.lanes import inlined, kernel
+from casper_hw.network.wiring import Wiring
+from casper_hw.train.gradient import Backpropagation, add_chunks
+
+STEP_UP, STEP_DOWN = 1.2, 0.5
+SMALLEST_STEP = 1e-6
+# The annealing terms are 2 ** (-rate * epochs since the last neuron was added).
+DECAY_RATE, NOISE_RATE = 0.01, 0.03
+# After this many epochs both terms are too small to matter. Smaller still, they would be slow.
+COLD = 3000
+
+
+@dataclass(frozen=True, kw_only=True)
+class RpropSettings:
+    """`decay` is the paper's D, and `noise` and `noise_threshold` are its k1 and k2.
+
+    `ridge` is a plain weight decay that is never annealed. The paper has none.
+    """
+
+    decay: float = 0
+    ridge: float = 0
+    noise: float = 0.8
+    noise_threshold: float = 0.4
+    largest_step: float = 50
+    stop_when_learnt: bool = False
+
+
+class State(NamedTuple):
+    """Each weight's value, step and last gradient, and the weights with the least error so far."""
+
+    weights: Floats
+    steps: Floats
+    previous: Floats
+    best: Floats
+    least_error: Floats
+
+
+class Schedule(NamedTuple):
+    """A run of epochs. `draws` (epochs, noisy weights) are for the weights from `first_noisy`."""
+
+    clock: int
+    decay: float
+    ridge: float
+    largest_step: float
+    noise: float
+    noise_threshold: float
+    stop_when_learnt: bool
+    first_noisy: int
+    draws: Floats
+    errors: Floats
+
+
+class Rprop:
+    """Trains `passes.weights` in place, from initial `steps` in the shape of `Network.weights`."""
+
+    def __init__(
+        self, passes: Backpropagation, steps: Floats, settings: RpropSettings, clock: int = 0
+    ) -> None:
+        self.passes = passes
+        self.settings = settings
+        self.clock = clock
+        self.learnt = False
+        weights = passes.weights
+        flat_steps = steps[passes.connected].astype(passes.precision)
+        self.state = State(
+            weights, flat_steps, np.zeros_like(weights), weights.copy(), np.full(1, np.inf)
+        )
+
+    def run(self, epochs: int, noisy: tuple[int, np.random.Generator] | None = None) -> Floats:
+        """Each epoch's squared error, before its update. It stops early once all is learnt.
+
+        `noisy` names the neuron whose input weights get noise, and the source of that noise.
+        """
+        passes, schedule = self.passes, self._schedule(epochs, noisy)
+        if passes.threads == 1:
+            problem = passes.wiring, passes.grids, passes.loss, passes.blocks, passes.scratch[0]
+            updates = _run(*problem, passes.used_weights(), passes.totals, self.state, schedule)
+        else:
+            updates = 0
+            while updates < epochs:
+                passes.sum_chunks()
+                if not _end_epoch(passes.totals, self.state, schedule, updates):
+                    break
+                updates += 1
+        self.learnt = updates < epochs
+        self.clock += updates
+        return schedule.errors[: updates + self.learnt]
+
+    def _schedule(self, epochs: int, noisy: tuple[int, np.random.Generator] | None) -> Schedule:
+        first_noisy, draws = 0, np.empty((epochs, 0))
+        if noisy:
+            neuron, random = noisy
+            first_noisy, last = map(int, self.passes.wiring.starts[neuron : neuron + 2])
+            draws = random.random((epochs, last - first_noisy))
+        settings = self.settings
+        return Schedule(
+            self.clock,
+            float(settings.decay),
+            float(settings.ridge),
+            float(settings.largest_step),
+            float(settings.noise),
+            float(settings.noise_threshold),
+            settings.stop_when_learnt,
+            first_noisy,
+            draws,
+            np.empty(epochs),
+        )
+
+
+@kernel
+def _run(
+    wiring: Wiring,
+    grids: Grids | None,
+    loss: int,
+    blocks: Floats,
+    scratch: Scratch,
+    used: Floats,
+    totals: Floats,
+    state: State,
+    schedule: Schedule,
+) -> int:
+    """Runs the schedule's epochs, and counts those that changed the weights."""
+    for epoch in range(len(schedule.errors)):
+        if grids is not None:
+            round_weights(grids, state.weights, used)
+        sum_chunks(wiring, used, grids, loss, blocks, scratch, totals)
+        if not _end_epoch(totals, state, schedule, epoch):
+            return epoch
+    return len(schedule.errors)
+
+
+@kernel
+def _end_epoch(totals: Floats, state: State, schedule: Schedule, epoch: int) -> bool:
+    """Notes the error and updates the weights. Where they are to stay as they are, it is false."""
+    add_chunks(totals)
+    count = len(state.weights)
+    error = schedule.errors[epoch] = totals[0, count]
+    learnt = schedule.stop_when_learnt and totals[0, count + 1] == 0
+    if learnt or error < state.least_error[0]:
+        state.least_error[0] = error
+        for index in range(count):
+            state.best[index] = state.weights[index]
+    if not learnt:
+        _update(totals[0], state, schedule, epoch)
+    return not learnt
+
+
+@inlined
+def _update(gradient: Floats, state: State, schedule: Schedule, epoch: int) -> None:
+    weights, steps, previous = state.weights, state.steps, state.previous
+    real = weights.dtype.type
+    clock = min(schedule.clock + epoch, COLD)
+    decay, ridge = real(schedule.decay * np.exp2(-DECAY_RATE * clock)), real(schedule.ridge)
+    for index in range(len(weights)):
+        gradient[index] += (decay * abs(weights[index]) + ridge) * weights[index]
+    _add_noise(gradient, state, schedule, epoch, np.exp2(-NOISE_RATE * clock))
+    zero, largest = real(0), real(schedule.largest_step)
+    for index in range(len(weights)):
+        turn = gradient[index] * previous[index]
+        factor = real(STEP_UP) if turn > zero else real(STEP_DOWN) if turn < zero else real(1)
+        step = steps[index] = min(max(steps[index] * factor, real(SMALLEST_STEP)), largest)
+        # After a change of sign the weight rests for an epoch.
+        slope = previous[index] = zero if turn < zero else gradient[index]
+        weights[index] += -step if slope > zero else step if slope < zero else zero
+
+
+@inlined
+def _add_noise(gradient: Floats, state: State, schedule: Schedule, epoch: int, heat: float) -> None:
+    """Enlarges the small steps whose gradient has turned, ahead of their shrinking."""
+    for place in range(schedule.draws.shape[1]):
+        index = schedule.first_noisy + place
+        turned = gradient[index] * state.previous[index] < 0
+        if turned and state.steps[index] < schedule.noise_threshold * heat:
+            state.steps[index] += schedule.noise * schedule.draws[epoch, place] * heat / STEP_DOWN

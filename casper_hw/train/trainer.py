@@ -1,0 +1,46 @@
+"""What growth and the search ask of a constructive algorithm."""
+
+from typing import Protocol
+
+import numpy as np
+
+from casper_hw.arrays import Floats
+from casper_hw.network.arithmetic import Rounding
+from casper_hw.network.network import Network
+from casper_hw.train.casper import Casper, CasperSettings
+from casper_hw.train.patterns import Patterns
+
+
+class Trainer(Protocol):
+    """A network part of the way through its growth. A pickled one goes on just as it would have.
+
+    `crossings` and `epochs` count all its work so far. `trace` (points, 2) pairs crossings with
+    the sum of squared errors. `learnt` says that every output is within 0.4 of its target.
+    """
+
+    patterns: Patterns
+    network: Network
+    crossings: int
+    epochs: int
+    learnt: bool
+
+    @property
+    def trace(self) -> Floats: ...
+
+    def episode(self) -> None:
+        """The first trains a network with no hidden neuron, and each later one adds one."""
+
+
+def make_trainer(
+    algorithm: str,
+    patterns: Patterns,
+    settings: CasperSettings,
+    seed: int | np.random.SeedSequence,
+    rounding: Rounding | None = None,
+    jobs: int = 1,
+) -> Trainer:
+    if algorithm == "casper":
+        return Casper(patterns, settings, seed, rounding, jobs)
+    from casper_hw.train.cascor import Cascor
+
+    return Cascor(patterns, settings.tower_size, seed)
