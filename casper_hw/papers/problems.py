@@ -116,12 +116,14 @@ def simple_interaction(x: Floats, y: Floats) -> Floats:
 
 def radial(x: Floats, y: Floats) -> Floats:
     square = (x - 0.5) ** 2 + (y - 0.5) ** 2
-    return 24.234 * square * (0.75 - square)
+    values: Floats = 24.234 * square * (0.75 - square)
+    return values
 
 
 def harmonic(x: Floats, y: Floats) -> Floats:
     a, b = x - 0.5, y - 0.5
-    return 42.659 * (0.1 + a * (0.05 + a**4 - 10 * a**2 * b**2 + 5 * b**4))
+    values: Floats = 42.659 * (0.1 + a * (0.05 + a**4 - 10 * a**2 * b**2 + 5 * b**4))
+    return values
 
 
 def additive(x: Floats, y: Floats) -> Floats:

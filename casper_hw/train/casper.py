@@ -1,6 +1,8 @@
 """CasPer with cascade towers (Treadgold and Gedeon), one neuron at a time."""
 
-from dataclasses import dataclass
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from casper_hw.train.gradient import Backpropagation
 from casper_hw.train.patterns import Patterns
 from casper_hw.train.rprop import Rprop, RpropSettings
 
+Seed = int | Sequence[int]
+
 TRACE_EPOCHS = 10
 
 
@@ -23,7 +27,8 @@ class CasperSettings(RpropSettings):
     Training has stalled when the RMS error falls by less than the share `stall` in `period` (L)
     epochs. The steps are L1, L2 and L3 for a new neuron, and T1 and T2 for backfitting.
     `max_periods` bounds each stretch of training, and `backfit_towers` how many of the newest
-    towers are backfitted.
+    towers are backfitted. With `relative_decay`, `decay` and `ridge` are multiples of the mean
+    squared error, so noisy targets are smoothed and clean ones are followed closely.
     """
 
     tower_size: TowerSize | None = None
@@ -31,6 +36,7 @@ class CasperSettings(RpropSettings):
     stall: float = 0.01
     max_periods: int = 200
     backfit_towers: int | None = None
+    relative_decay: bool = False
     new_input_step: float = 0.2
     new_output_step: float = 0.005
     old_step: float = 0.001
@@ -48,7 +54,7 @@ class Casper:
         self,
         patterns: Patterns,
         settings: CasperSettings,
-        seed: int | np.random.SeedSequence,
+        seed: Seed,
         rounding: Rounding | None = None,
         jobs: int = 1,
     ) -> None:
@@ -75,6 +81,11 @@ class Casper:
         clock = self._train(passes, steps, clock=0, noisy=self.network.hidden - 1)
         if last_tower_is_full(self.network.towers, self.settings.tower_size):
             self._backfit(passes, clock)
+
+    def fork(self, seed: Seed) -> "Casper":
+        other = copy.copy(self)
+        other.random = np.random.default_rng(seed)
+        return other
 
     def _passes(self) -> Backpropagation:
         arithmetic = self.rounding(self.network) if self.rounding else None
@@ -104,7 +115,7 @@ class Casper:
     ) -> int:
         """Trains until the error stalls or the patterns are learnt. Returns the annealing clock."""
         settings = self.settings
-        rprop = Rprop(passes, steps, settings, clock)
+        rprop = Rprop(passes, steps, self._decays(), clock)
         periods: list[Floats] = []
         while len(periods) < settings.max_periods:
             errors = rprop.run(settings.period, None if noisy is None else (noisy, self.random))
@@ -116,6 +127,13 @@ class Casper:
         self.network = passes.network(passes.weights)
         self._record(np.concatenate(periods), passes.epoch_crossings)
         return rprop.clock
+
+    def _decays(self) -> RpropSettings:
+        settings = self.settings
+        if not settings.relative_decay or not len(self.trace):
+            return settings
+        error = self.trace[-1, 1] / self.patterns.targets.size
+        return replace(settings, decay=settings.decay * error, ridge=settings.ridge * error)
 
     def _record(self, errors: Floats, epoch_crossings: int) -> None:
         epochs = np.arange(len(errors), 0, -TRACE_EPOCHS)[::-1]

@@ -61,7 +61,10 @@ class Schedule(NamedTuple):
 
 
 class Rprop:
-    """Trains `passes.weights` in place, from initial `steps` in the shape of `Network.weights`."""
+    """Trains `passes.weights` in place, from initial `steps` in the shape of `Network.weights`.
+
+    A step of zero holds its weight.
+    """
 
     def __init__(
         self, passes: Backpropagation, steps: Floats, settings: RpropSettings, clock: int = 0
@@ -168,7 +171,8 @@ def _update(gradient: Floats, state: State, schedule: Schedule, epoch: int) -> N
     for index in range(len(weights)):
         turn = gradient[index] * previous[index]
         factor = real(STEP_UP) if turn > zero else real(STEP_DOWN) if turn < zero else real(1)
-        step = steps[index] = min(max(steps[index] * factor, real(SMALLEST_STEP)), largest)
+        smallest = real(SMALLEST_STEP) if steps[index] > zero else zero
+        step = steps[index] = min(max(steps[index] * factor, smallest), largest)
         # After a change of sign the weight rests for an epoch.
         slope = previous[index] = zero if turn < zero else gradient[index]
         weights[index] += -step if slope > zero else step if slope < zero else zero

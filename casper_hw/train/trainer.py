@@ -2,12 +2,10 @@
 
 from typing import Protocol
 
-import numpy as np
-
 from casper_hw.arrays import Floats
 from casper_hw.network.arithmetic import Rounding
 from casper_hw.network.network import Network
-from casper_hw.train.casper import Casper, CasperSettings
+from casper_hw.train.casper import Casper, CasperSettings, Seed
 from casper_hw.train.patterns import Patterns
 
 
@@ -30,12 +28,15 @@ class Trainer(Protocol):
     def episode(self) -> None:
         """The first trains a network with no hidden neuron, and each later one adds one."""
 
+    def fork(self, seed: Seed) -> "Trainer":
+        """A copy that shares the patterns, and goes on with other random numbers."""
+
 
 def make_trainer(
     algorithm: str,
     patterns: Patterns,
     settings: CasperSettings,
-    seed: int | np.random.SeedSequence,
+    seed: Seed,
     rounding: Rounding | None = None,
     jobs: int = 1,
 ) -> Trainer:
@@ -43,4 +44,4 @@ def make_trainer(
         return Casper(patterns, settings, seed, rounding, jobs)
     from casper_hw.train.cascor import Cascor
 
-    return Cascor(patterns, settings.tower_size, seed)
+    return Cascor(patterns, settings.tower_size, seed, rounding)

@@ -25,7 +25,7 @@ def tune(
     """The unrounded network with the least squared error that RPROP met, and its crossings.
 
     The first that it meets is `network`, so the result is no worse on the patterns. `step` is
-    the initial step, for all weights or for each.
+    the initial step, for all weights or for each, and a step of zero holds its weight.
     """
     passes = Backpropagation(network, patterns, arithmetic, jobs)
     settings = RpropSettings(
