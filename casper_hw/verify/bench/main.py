@@ -1,0 +1,53 @@
+"""The command line of a bundle's sim/run.py."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from .outcome import OUTCOME_FILE, load_outcome
+from .simulate import PROGRAMS, NoSimulator, simulate
+from .spec import SIM_FOLDER, VECTORS_FILE, load_spec, read_rows
+
+
+def main() -> int:
+    """Exit status 0 if the core passed, 1 if it failed, and 2 with no simulator."""
+    arguments = _parser().parse_args()
+    spec = load_spec()
+    modules = [f"{__package__}.{module}" for module in ("tests", *spec.extensions)]
+    with tempfile.TemporaryDirectory(prefix="casper-hw-sim-") as work:
+        try:
+            failures = simulate(
+                sorted(arguments.rtl.glob("*.v")),
+                spec.top,
+                modules,
+                Path(work).resolve(),
+                simulator=arguments.simulator,
+                waves=arguments.waves,
+            )
+        except NoSimulator as error:
+            print(error, file=sys.stderr)
+            return 2
+        outcome = load_outcome(Path(work) / OUTCOME_FILE)
+    vectors = len(read_rows(SIM_FOLDER / VECTORS_FILE))
+    if not failures and not 0 < outcome.vectors == vectors:
+        failures = [f"the bench compared {outcome.vectors} of its {vectors} vectors"]
+    outcome.failures = failures
+    if arguments.outcome:
+        outcome.save(arguments.outcome)
+    for failure in failures:
+        print(f"FAILED {failure}")
+    if not failures:
+        print(f"PASSED {outcome.vectors} vectors, latency {outcome.latency_cycles} cycles")
+    return 1 if failures else 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description="Runs the cocotb bench on the core's Verilog.")
+    parser.add_argument("--simulator", choices=PROGRAMS, default="icarus")
+    parser.add_argument(
+        "--rtl", type=Path, default=SIM_FOLDER.parent / "rtl", help="the folder of .v files"
+    )
+    parser.add_argument("--waves", type=Path, help="a VCD file to write")
+    parser.add_argument("--outcome", type=Path, help="a JSON file to write the measurements to")
+    return parser

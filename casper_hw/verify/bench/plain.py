@@ -1,0 +1,100 @@
+"""The driver of a core with `en`, `in_valid` and `out_valid`, and perhaps `in_ready`."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import Any
+
+from cocotb.triggers import RisingEdge
+
+from .driver import Clocked, DataPins, Result
+from .spec import Codes, Readings, Spec
+
+GAP_CHANCE = STALL_CHANCE = 0.3
+
+
+class Driver(Clocked):
+    """Counts only the cycles in which `en` is high, so stalls leave the latency as it is."""
+
+    keeps_time = True
+
+    def __init__(self, dut: Any, spec: Spec) -> None:
+        super().__init__(dut, spec)
+        self.pins = DataPins(dut, spec)
+        self.ready = getattr(dut, "in_ready", None)
+        self.edge = RisingEdge(dut.clk)
+        self.shown: tuple[bool, bool, Codes] | None = None
+        self.rest()
+
+    async def stream(self, vectors: Sequence[Codes], pauses: Random | None) -> list[Result]:
+        taken: list[int] = []
+        results: list[Result] = []
+        cycle = last_taken = 0
+        patience = self.spec.latency + self.spec.initiation_interval + 4
+        stalled, before = False, None
+        while cycle < last_taken + patience:
+            enabled = not (pauses and pauses.random() < STALL_CHANCE)
+            valid = len(taken) < len(vectors) and not (pauses and pauses.random() < GAP_CHANCE)
+            if valid and enabled:
+                self._show(enabled, valid, vectors[len(taken)])
+            else:
+                # Whatever is not taken is another row, so that a core which takes it is wrong.
+                self._show(enabled, valid, vectors[(len(taken) + cycle + 1) % len(vectors)])
+            await self.edge
+            output = self._output()
+            assert not stalled or output == before, (
+                f"the outputs went from {before} to {output} while en was low"
+            )
+            stalled, before = not enabled, output
+            if not enabled:
+                continue
+            if valid and self._is_ready():
+                taken.append(last_taken := cycle)
+            elif not valid and len(taken) < len(vectors):
+                last_taken += 1
+            if output is not None:
+                assert len(results) < len(taken), "out_valid was high with no row in the core"
+                results.append(Result(output, taken[len(results)], cycle))
+            cycle += 1
+        self.rest()
+        return results
+
+    async def abandon(self, vectors: Sequence[Codes]) -> None:
+        """An odd number of rows ends in a stall, since the reset must act then too."""
+        for codes in vectors:
+            self._show(True, True, codes)
+            await self.edge
+        self._show(len(vectors) % 2 == 0, True, vectors[0])
+
+    def before_reset(self) -> None:
+        self.valid_before_reset = str(self.dut.out_valid.value)
+
+    def during_reset(self) -> None:
+        valid = str(self.dut.out_valid.value)
+        if self.spec.reset_is_asynchronous:
+            assert valid == "0", "the asynchronous reset left out_valid high until a clock edge"
+        else:
+            assert valid == self.valid_before_reset, "the synchronous reset acted between edges"
+
+    def rest(self) -> None:
+        self._show(True, False, (0,) * len(self.spec.inputs))
+
+    def _show(self, enabled: bool, valid: bool, codes: Codes) -> None:
+        """Writes only what has changed, since writes are most of the bench's time."""
+        if self.shown is None or self.shown[:2] != (enabled, valid):
+            self.dut.en.value = int(enabled)
+            self.dut.in_valid.value = int(valid)
+        if self.shown is None or self.shown[2] != codes:
+            self.pins.write(codes)
+        self.shown = enabled, valid, codes
+
+    def _output(self) -> Readings | None:
+        return self.pins.read() if _level(self.dut.out_valid, "out_valid") else None
+
+    def _is_ready(self) -> bool:
+        return self.ready is None or _level(self.ready, "in_ready")
+
+
+def _level(pin: Any, name: str) -> bool:
+    text = str(pin.value)
+    assert text in ("0", "1"), f"{name} is {text}"
+    return text == "1"

@@ -1,0 +1,106 @@
+"""Builds Verilog and runs cocotb tests on it, in Icarus or Verilator."""
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from xml.etree import ElementTree
+
+from cocotb_tools.runner import Runner, get_runner
+
+from .places import installed_folder
+
+PROGRAMS = {"icarus": "iverilog", "verilator": "verilator"}
+WAVES_FILE = "dump.vcd"
+# Under cocotb's own -g2012, Icarus leaves `always @*` logic at X until an input changes.
+BUILD_ARGUMENTS = {"icarus": ["-g2005"], "verilator": ["-Wno-fatal", "-Wno-lint", "-Wno-style"]}
+
+
+class NoSimulator(Exception):
+    """The simulator is neither on PATH nor among those that casper-hw has installed."""
+
+
+def simulate(
+    sources: Sequence[Path],
+    top: str,
+    modules: Sequence[str],
+    work: Path,
+    *,
+    simulator: str = "icarus",
+    waves: Path | None = None,
+) -> list[str]:
+    """One line for each failure. A run in which no test passed has failed too."""
+    _prepare_environment(PROGRAMS[simulator])
+    runner = get_runner(simulator)
+    if errors := _build(runner, simulator, sources, top, work, waves is not None):
+        return errors
+    results = work / "results.xml"
+    # A simulator that dies leaves no results, or failed ones, and those are what is judged.
+    with suppress(RuntimeError, SystemExit):
+        runner.test(modules, top, results_xml=str(results), seed=0, waves=waves is not None)
+    if waves and (work / WAVES_FILE).exists():
+        shutil.copyfile(work / WAVES_FILE, waves)
+    return _failures(results)
+
+
+def _prepare_environment(program: str) -> None:
+    """cocotb's runner takes these from the environment alone."""
+    if not shutil.which(program):
+        folder = installed_folder(program)
+        if folder is None:
+            raise NoSimulator(f"{program} is not on PATH. Install it with apt or brew.")
+        os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ.get('PATH', '')}"
+    for inherited in ("PYTEST_CURRENT_TEST", "COCOTB_TEST_FILTER", "COCOTB_TESTCASE", "WAVES"):
+        os.environ.pop(inherited, None)
+    os.environ["COCOTB_REWRITE_ASSERTION_FILES"] = ""
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+    if program == "iverilog":
+        os.environ["SIM_CMD_SUFFIX"] = "-vcd"
+
+
+def _build(
+    runner: Runner, simulator: str, sources: Sequence[Path], top: str, work: Path, waves: bool
+) -> list[str]:
+    # Verilator's makefiles cannot name a file whose folder has a space.
+    copies = [Path(shutil.copy(source, work)) for source in sources]
+    arguments = BUILD_ARGUMENTS[simulator].copy()
+    if waves and simulator == "icarus":
+        # cocotb's module for this is SystemVerilog.
+        copies.append(work / "bench_waves.v")
+        copies[-1].write_text(
+            f'module bench_waves; initial begin $dumpfile("{WAVES_FILE}"); '
+            f"$dumpvars(0, {top}); end endmodule\n"
+        )
+        arguments += ["-s", "bench_waves"]
+    log = work / "build.log"
+    try:
+        runner.build(
+            sources=copies,
+            hdl_toplevel=top,
+            build_args=arguments,
+            build_dir=work,
+            timescale=("1ns", "1ns"),
+            waves=waves and simulator == "verilator",
+            log_file=log,
+        )
+    except RuntimeError:
+        lines = log.read_text(errors="replace").replace(f"{work}{os.sep}", "").splitlines()
+        print(*lines, sep="\n", file=sys.stderr)
+        cause = next((line for line in lines if "error" in line.lower()), " ".join(lines[-1:]))
+        return [f"the Verilog does not compile: {cause}"]
+    return []
+
+
+def _failures(results: Path) -> list[str]:
+    if not results.exists():
+        return ["the simulator stopped before any test had a result"]
+    cases = list(ElementTree.parse(results).iter("testcase"))
+    failures = [
+        f"{case.get('name')}: {(fault.get('message') or fault.tag).splitlines()[0]}"
+        for case in cases
+        for fault in case
+        if fault.tag in ("failure", "error", "skipped")
+    ]
+    return failures if cases else ["the bench has no tests"]

@@ -1,0 +1,92 @@
+"""What the bench knows of its core: bench.json, vectors.csv and float_model.csv."""
+
+import csv
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+SIM_FOLDER = Path(__file__).parent.parent
+SPEC_FILE, VECTORS_FILE, FLOAT_FILE = "bench.json", "vectors.csv", "float_model.csv"
+
+Codes = tuple[int, ...]
+# A port with an X or a Z on it is read as its text, which equals no code.
+Readings = tuple[int | str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Port:
+    """A data port, or where `bus` is named, a field of that bus from bit `lsb` upwards."""
+
+    name: str
+    width: int
+    signed: bool
+    scale: float
+    offset: float
+    bus: str = ""
+    lsb: int = 0
+
+    def bits(self, code: int) -> int:
+        return code & (1 << self.width) - 1
+
+    def code(self, bits: str) -> int | str:
+        """The code of a binary string, or the string itself if it holds an X or a Z."""
+        if not bits.isdigit():
+            return bits
+        return int(bits, 2) - (1 << len(bits) if self.signed and bits[0] == "1" else 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """`driver` and `extensions` name modules beside this one.
+
+    An extension holds further cocotb tests, and a `prepare(driver)` that runs after each reset.
+    `idle` gives levels for the pins that the driver leaves alone. `spans` are the targets' ranges,
+    which scale a regression's gap to the float model.
+    """
+
+    top: str
+    driver: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    output_kind: str
+    latency: int
+    initiation_interval: int
+    tolerance: float
+    spans: list[float]
+    reset_pin: str
+    reset_level: int
+    reset_is_asynchronous: bool
+    extensions: list[str] = field(default_factory=list)
+    idle: dict[str, int] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Vector:
+    """Input codes and the integer model's answer. Vector 1 is the first row of vectors.csv."""
+
+    number: int
+    kind: str
+    inputs: Codes
+    expected: Codes
+
+
+def load_spec(folder: Path = SIM_FOLDER) -> Spec:
+    fields = json.loads((folder / SPEC_FILE).read_bytes())
+    for side in ("inputs", "outputs"):
+        fields[side] = tuple(Port(**port) for port in fields[side])
+    return Spec(**fields)
+
+
+def load_vectors(spec: Spec, folder: Path = SIM_FOLDER) -> list[Vector]:
+    split = len(spec.inputs)
+    return [
+        Vector(number, kind, tuple(map(int, codes[:split])), tuple(map(int, codes[split:])))
+        for number, (kind, *codes) in enumerate(read_rows(folder / VECTORS_FILE), 1)
+    ]
+
+
+def read_rows(path: Path) -> list[list[str]]:
+    """The rows of a CSV file below its header."""
+    return list(csv.reader(path.read_text(encoding="utf-8").splitlines()))[1:]

@@ -1,0 +1,149 @@
+"""The cocotb tests that every kind of core passes, each through its own driver."""
+
+import faulthandler
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from random import Random
+from typing import Any, cast
+
+import cocotb
+from cocotb.triggers import SimTimeoutError, with_timeout
+
+from .driver import PERIOD_NS, Base, Result, make_driver
+from .floats import float_gap
+from .outcome import OUTCOME_FILE, Outcome
+from .spec import Codes, Readings, Vector, load_spec, load_vectors
+
+BATCH = 500
+HANG_SECONDS = 600
+
+SPEC = load_spec()
+VECTORS = load_vectors(SPEC)
+OUTCOME = Outcome()
+ANSWERS: dict[int, Readings] = {}
+WRONG: set[int] = set()
+
+
+@cocotb.test()
+async def every_vector_at_full_rate(dut: Any) -> None:
+    """Bit for bit against the integer model, with the latency and the rate measured."""
+    assert VECTORS, "there are no vectors"
+    driver = await started(dut)
+    batches = [VECTORS[start : start + BATCH] for start in range(0, len(VECTORS), BATCH)]
+    runs = []
+    for batch in batches:
+        runs.append(await streamed(driver, batch, None))
+        OUTCOME.vectors += len(batch)
+        print(f"simulated {OUTCOME.vectors} of {len(VECTORS)} vectors", flush=True)
+    results = [result for run in runs for result in run]
+    ANSWERS.update((v.number, result.codes) for v, result in zip(VECTORS, results, strict=True))
+    OUTCOME.latency_cycles = max(result.given - result.taken for result in results)
+    OUTCOME.initiation_interval = max(
+        later.taken - earlier.taken for run in runs for earlier, later in itertools.pairwise(run)
+    )
+    check_codes(VECTORS, results)
+    check_latency(results)
+    assert OUTCOME.initiation_interval == SPEC.initiation_interval, (
+        f"rows went in {OUTCOME.initiation_interval} cycles apart, "
+        f"and the report says {SPEC.initiation_interval}"
+    )
+
+
+@cocotb.test()
+async def gaps_and_stalls(dut: Any) -> None:
+    """No row is lost, repeated or changed when either side pauses."""
+    driver = await started(dut)
+    chance = Random(1)
+    vectors = chance.sample(VECTORS, min(len(VECTORS), max(200 // SPEC.initiation_interval, 12)))
+    results = await streamed(driver, vectors, chance)
+    check_codes(vectors, results)
+    if driver.keeps_time:
+        check_latency(results)
+
+
+@cocotb.test()
+async def reset_in_mid_stream(dut: Any) -> None:
+    """Nothing from before a reset comes out after it, from a part-filled core or a full one."""
+    driver = await started(dut)
+    chance = Random(2)
+    for rows in (SPEC.latency // 2 + 1, SPEC.latency + 1, SPEC.latency + 2):
+        await driver.abandon([vector.inputs for vector in chance.choices(VECTORS, k=rows)])
+        await driver.reset()
+        vectors = chance.choices(VECTORS, k=4)
+        check_codes(vectors, await streamed(driver, vectors, None))
+
+
+@cocotb.test()
+async def close_to_the_float_model(dut: Any) -> None:
+    """On the data rows, the RMS gap is within the tolerance that was set before quantising."""
+    answers = [ANSWERS.get(vector.number) for vector in VECTORS if vector.kind == "data"]
+    if not answers:
+        return
+    known = all(codes and all(isinstance(code, int) for code in codes) for codes in answers)
+    assert known, "the core gave no answer for some data rows"
+    OUTCOME.float_gap = gap = float_gap(SPEC, cast(list[Codes], answers))
+    OUTCOME.save(Path(OUTCOME_FILE))
+    assert cast(float, gap["rms"]) <= SPEC.tolerance, (
+        f"the RMS gap to the float model is {gap['rms']:.3g}, "
+        f"above the tolerance of {SPEC.tolerance:.3g}"
+    )
+
+
+async def started(dut: Any) -> Base:
+    """The core's driver, after a reset."""
+    watch_for_hang()
+    driver = make_driver(dut, SPEC)
+    await driver.reset()
+    return driver
+
+
+def watch_for_hang() -> None:
+    """A loop of logic stops the simulator's time, so only a real clock can end the run."""
+    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+
+
+async def streamed(driver: Base, vectors: Sequence[Vector], pauses: Random | None) -> list[Result]:
+    """One result for each vector."""
+    watch_for_hang()
+    cycles = 20 * (len(vectors) * SPEC.initiation_interval + SPEC.latency + 50)
+    stream = driver.stream([vector.inputs for vector in vectors], pauses)
+    try:
+        results = await with_timeout(stream, cycles * PERIOD_NS, "ns")
+    except SimTimeoutError:
+        raise AssertionError(f"{len(vectors)} rows were not through in {cycles} cycles") from None
+    assert len(results) == len(vectors), f"{len(vectors)} rows gave {len(results)} results"
+    return results
+
+
+def check_codes(vectors: Sequence[Vector], results: Sequence[Result]) -> None:
+    wrong = [
+        (vector, result.codes)
+        for vector, result in zip(vectors, results, strict=True)
+        if result.codes != vector.expected
+    ]
+    WRONG.update(vector.number for vector, _ in wrong)
+    OUTCOME.mismatches = len(WRONG)
+    OUTCOME.save(Path(OUTCOME_FILE))
+    assert not wrong, f"{len(wrong)} of {len(vectors)} vectors differ; {mismatch(*wrong[0])}"
+
+
+def mismatch(vector: Vector, found: Readings) -> str:
+    inputs = zip(SPEC.inputs, vector.inputs, strict=True)
+    outputs = zip(SPEC.outputs, vector.expected, found, strict=True)
+    return (
+        f"vector {vector.number} ({', '.join(f'{port.name}={code}' for port, code in inputs)}): "
+        + ", ".join(
+            f"{port.name} is {code}, expected {expected}"
+            for port, expected, code in outputs
+            if code != expected
+        )
+    )
+
+
+def check_latency(results: Sequence[Result]) -> None:
+    for result in results:
+        latency = result.given - result.taken
+        assert latency == SPEC.latency, (
+            f"the latency is {latency} cycles, and the report says {SPEC.latency}"
+        )

@@ -1,0 +1,36 @@
+"""What the bench is told about a model's core."""
+
+from casper_hw.model import Model
+from casper_hw.rtl import ports
+from casper_hw.rtl.core import timing
+from casper_hw.verify.bench.spec import Port, Spec
+
+
+def spec_of(model: Model) -> Spec:
+    core, pins, cycles = model.core, ports.ports_of(model), timing(model)
+    reset = ports.reset_of(core)
+    return Spec(
+        top=core.name,
+        driver="plain" if ports.is_clocked(core) else "combinational",
+        inputs=tuple(map(_port, pins.inputs)),
+        outputs=tuple(map(_port, pins.outputs)),
+        output_kind=pins.outputs[0].kind,
+        latency=cycles.latency_cycles,
+        initiation_interval=cycles.initiation_interval,
+        tolerance=float(model.tolerance),
+        spans=[float(value.high - value.low or 1) for value in model.schema.values],
+        reset_pin=reset.name,
+        reset_level=int(not reset.active_low),
+        reset_is_asynchronous=reset.asynchronous,
+    )
+
+
+def _port(port: ports.Port) -> Port:
+    form = port.format
+    return Port(
+        name=port.name,
+        width=form.width,
+        signed=form.signed,
+        scale=float(form.scale),
+        offset=float(form.offset),
+    )

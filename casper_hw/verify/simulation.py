@@ -1,0 +1,59 @@
+"""Runs a bundle's own bench, in a process of its own, just as a user would."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from casper_hw.errors import ToolError
+from casper_hw.progress import Progress
+from casper_hw.verify.bench.outcome import OUTCOME_FILE, Outcome, load_outcome
+from casper_hw.verify.result import Simulator, VerifyOptions
+from casper_hw.verify.tools import ICARUS, VERILATOR, environment, require
+
+SIMULATORS = {"icarus": ICARUS, "verilator": VERILATOR}
+
+
+def run_bench(
+    sim_dir: Path, rtl_dir: Path, simulator: Simulator, options: VerifyOptions, progress: Progress
+) -> Outcome:
+    program = require(SIMULATORS[simulator], progress, install=options.install)
+    progress.step("Simulating")
+    with tempfile.TemporaryDirectory(prefix="casper-hw-") as work:
+        outcome = Path(work) / OUTCOME_FILE
+        command = [sys.executable, sim_dir.absolute() / "run.py", "--simulator", simulator]
+        command += ["--rtl", rtl_dir.absolute(), "--outcome", outcome]
+        if options.waves:
+            command += ["--waves", options.waves.absolute()]
+        last_line = _follow(
+            list(map(str, command)), environment(program) | {"TMPDIR": work}, progress
+        )
+        if "libpython" in last_line:
+            raise ToolError("cocotb needs a Python that was built with a shared libpython.")
+        if not outcome.exists():
+            return Outcome(failures=[f"the bench did not run to its end: {last_line}"])
+        return load_outcome(outcome)
+
+
+def _follow(command: list[str], variables: dict[str, str], progress: Progress) -> str:
+    """The last line of output. Closing the pipe ends the simulator at its next line."""
+    last_line = "it printed nothing"
+    with subprocess.Popen(
+        command,
+        env=variables,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as process:
+        try:
+            for line in process.stdout or ():
+                last_line = line.strip() or last_line
+                if count := re.match(r"simulated (\d+) of (\d+)", line):
+                    progress.step("Simulating", int(count[1]), int(count[2]))
+        except BaseException:
+            process.terminate()
+            raise
+    return last_line
