@@ -1,10 +1,10 @@
-"""Grows a network on a dataset, and decides when to stop and which size to keep."""
+"""Grows a network on a dataset: by its paper's rules, or with settings that the data chooses."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from casper_hw.data.dataset import Dataset
+from casper_hw.data.dataset import Dataset, Rows
+from casper_hw.data.splits import folds
 from casper_hw.model import GrowthPoint
 from casper_hw.network.arithmetic import Rounding
 from casper_hw.network.forward import outputs
@@ -13,20 +13,34 @@ from casper_hw.network.twin import Feature
 from casper_hw.options import TrainOptions
 from casper_hw.progress import SILENT, Progress
 from casper_hw.scoring import score
-from casper_hw.train.gradient import measure
-from casper_hw.train.problem import InputsOf, Problem, Scaling, problem_of
+from casper_hw.train.encoding import InputsOf, Scaling
+from casper_hw.train.problem import Problem, problem_of
 from casper_hw.train.trainer import make_trainer
+from casper_hw.train.trials import Split, Trials
+from casper_hw.train.tune import tune
 from casper_hw.workers import job_count
+
+# With fewer validation rows than this, cross-validation judges the sizes as well.
+FEW_ROWS, FOLDS = 150, 4
+# How many times a built-in classifier is grown, if it does not learn its training set.
+ATTEMPTS = 5
+# The last training of a network that grew on a sample: on all rows, for at most this much.
+POLISH_EPOCHS, POLISH_CROSSINGS = 100, 3e11
+PLOTTED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
 class Grown:
-    """The network that was kept, in the units of `problem.patterns`, and how growth went."""
+    """The network that was kept, in the units of `problem.patterns`, and how growth went.
+
+    `sizes` has the network as it stood at each number of hidden neurons, from none upwards.
+    """
 
     network: Network
     problem: Problem
-    growth: tuple[GrowthPoint, ...]
+    sizes: tuple[Network, ...]
     crossings: int
+    growth: tuple[GrowthPoint, ...] = ()
 
     @property
     def scaling(self) -> Scaling:
@@ -41,25 +55,81 @@ def grow(
     rounding: Rounding | None = None,
     inputs_of: InputsOf | None = None,
 ) -> Grown:
+    """With `rounding` the network grows in the hardware's arithmetic. No test row is read."""
     problem = problem_of(dataset, options, features, inputs_of)
-    jobs = job_count(options.jobs)
-    trainer = make_trainer(
-        options.algorithm, problem.patterns, problem.settings, options.seed, rounding, jobs
-    )
-    networks, errors, growth = [], [], []
-    for hidden in range(problem.max_neurons + 1):
-        progress.step("Growing", hidden, problem.max_neurons)
-        trainer.episode()
-        network = trainer.network
-        arithmetic = rounding(network) if rounding else None
-        networks.append(network)
-        values = outputs(network, problem.patterns.inputs, arithmetic)
-        values = values * problem.scaling.scale + problem.scaling.offset
-        growth.append(GrowthPoint(hidden, 1 - score(dataset.schema, values, dataset.train)))
-        if problem.validation is None:
-            errors.append(-hidden)
-        else:
-            errors.append(measure(network, problem.validation, arithmetic).squared_error)
-        if trainer.learnt or hidden - np.argmin(errors) >= 6:
+    if problem.validation is None:
+        grown = _by_the_paper(problem, options, rounding, progress)
+    else:
+        splits = [(problem.patterns, problem.validation), *_folds(dataset, problem, options.seed)]
+        trials = Trials(problem, splits, options, rounding, progress)
+        chosen, run = trials.run()
+        sizes = tuple(candidate.network for candidate in run)
+        problem = replace(problem, settings=chosen.settings)
+        grown = Grown(chosen.network, problem, sizes, trials.crossings)
+    if len(problem.patterns) < len(dataset.train):
+        progress.step("Training on all rows")
+        grown = _polished(grown, dataset.train, rounding, job_count(options.jobs))
+    return replace(grown, growth=_growth(grown, dataset, rounding))
+
+
+def _by_the_paper(
+    problem: Problem, options: TrainOptions, rounding: Rounding | None, progress: Progress
+) -> Grown:
+    crossings = 0
+    for attempt in range(ATTEMPTS if problem.settings.stop_when_learnt else 1):
+        seed = options.seed, attempt
+        trainer = make_trainer(
+            options.algorithm, problem.patterns, problem.settings, seed, rounding
+        )
+        sizes: list[Network] = []
+        learnt = False
+        while len(sizes) <= problem.max_neurons and not learnt:
+            progress.step("Growing", len(sizes), problem.max_neurons)
+            trainer.episode()
+            sizes.append(trainer.network)
+            learnt = trainer.learnt and problem.settings.stop_when_learnt
+        crossings += trainer.crossings
+        if learnt:
             break
-    return Grown(networks[np.argmin(errors)], problem, tuple(growth), trainer.crossings)
+    if problem.settings.stop_when_learnt and not learnt:
+        progress.say(f"The training set was not learnt with {problem.max_neurons} neurons")
+    return Grown(trainer.network, problem, tuple(sizes), crossings)
+
+
+def _folds(dataset: Dataset, problem: Problem, seed: int) -> list[Split]:
+    sampled = len(problem.patterns) < len(dataset.train)
+    if len(dataset.validation) >= FEW_ROWS or dataset.validation is dataset.train or sampled:
+        return []
+    patterns = problem.encoding.patterns
+    return [(patterns(rows), patterns(held_out)) for rows, held_out in folds(dataset, FOLDS, seed)]
+
+
+def _polished(grown: Grown, rows: Rows, rounding: Rounding | None, jobs: int) -> Grown:
+    network = grown.network
+    epochs = POLISH_CROSSINGS // (2 * network.connected.sum() * len(rows))
+    network, crossings = tune(
+        network,
+        grown.problem.encoding.patterns(rows),
+        rounding(network) if rounding else None,
+        epochs=int(min(epochs, POLISH_EPOCHS)),
+        jobs=jobs,
+    )
+    sizes = tuple(network if each is grown.network else each for each in grown.sizes)
+    return replace(grown, network=network, sizes=sizes, crossings=grown.crossings + crossings)
+
+
+def _growth(grown: Grown, dataset: Dataset, rounding: Rounding | None) -> tuple[GrowthPoint, ...]:
+    encoding = grown.problem.encoding
+
+    def errors(rows: Rows) -> Sequence[float]:
+        rows = rows[:: 1 + len(rows) // PLOTTED_ROWS]
+        inputs = encoding.inputs_of(rows.codes)
+        values = (
+            outputs(each, inputs, rounding(each) if rounding else None) for each in grown.sizes
+        )
+        return [1 - score(dataset.schema, encoding.answers(each), rows) for each in values]
+
+    train = errors(dataset.train)
+    held_out = dataset.validation is not dataset.train
+    validation = errors(dataset.validation) if held_out else [None] * len(train)
+    return tuple(map(GrowthPoint, range(len(train)), train, validation))

@@ -1,46 +1,47 @@
 """From a dataset to the patterns and the settings that a trainer needs."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from casper_hw.arrays import Floats, Integers
 from casper_hw.data.dataset import Dataset, Rows
 from casper_hw.network.losses import Loss
-from casper_hw.network.network import Network
 from casper_hw.network.twin import Feature, feature_values
 from casper_hw.options import TrainOptions
 from casper_hw.papers.problems import BuiltIn, built_in
 from casper_hw.train.casper import CasperSettings
-from casper_hw.train.patterns import Patterns, class_targets
+from casper_hw.train.encoding import Encoding, InputsOf, Scaling
+from casper_hw.train.patterns import Patterns
 
-InputsOf = Callable[[Integers], Floats]
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """An output in the user's units is the network's output times `scale`, plus `offset`."""
-
-    scale: Floats
-    offset: Floats
-
-    def in_user_units(self, network: Network) -> Network:
-        weights = network.weights.copy()
-        weights[network.hidden :] *= self.scale[:, None]
-        weights[network.hidden :, 0] += self.offset
-        return Network(network.towers, weights)
+TOWER_SIZE = 4
+MAX_NEURONS = 32
+# A network grows on a sample of a table that has more rows than this.
+MOST_ROWS = 65_536
+# A wide table's sample is smaller, so that an epoch costs about this much, but never below this.
+EPOCH_CROSSINGS, LEAST_ROWS = 150_000_000, 8_192
+# A sample keeps about this many rows of a rare class, or all that there are.
+RARE_ROWS = 256
+# With fewer rows than this, full decay would outweigh them: it could not learn even XOR.
+FULL_DECAY_ROWS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
-    """With no `validation` rows, growth follows the paper: until learnt, or to `max_neurons`."""
+    """With no `validation`, growth follows the paper: until learnt, or to `max_neurons`.
+
+    Both sets of patterns are samples where the table is large.
+    """
 
     patterns: Patterns
     validation: Patterns | None
-    scaling: Scaling
+    encoding: Encoding
     settings: CasperSettings
     max_neurons: int
+
+    @property
+    def scaling(self) -> Scaling:
+        return self.encoding.scaling
 
 
 def problem_of(
@@ -50,55 +51,77 @@ def problem_of(
     inputs_of: InputsOf | None = None,
 ) -> Problem:
     """`inputs_of` gives the network's inputs for port codes, where the features' are not exact."""
-    paper = built_in(dataset)
-    scaling = _scaling(dataset, standardise=not paper)
-    loss = _loss(dataset, paper)
+    inputs_of = inputs_of or partial(feature_values, features)
+    if paper := built_in(dataset):
+        problem = _paper_problem(paper, dataset, inputs_of)
+    else:
+        problem = _table_problem(dataset, inputs_of, len(features), options.seed)
+    if options.tower_size is not None:
+        settings = replace(problem.settings, tower_size=options.tower_size)
+        problem = replace(problem, settings=settings)
+    if options.max_neurons is not None:
+        problem = replace(problem, max_neurons=options.max_neurons)
+    return problem
 
-    def patterns(rows: Rows) -> Patterns:
-        inputs = inputs_of(rows.codes) if inputs_of else feature_values(features, rows.codes)
-        if loss == Loss.SQUARED:
-            targets = (rows.targets - scaling.offset) / scaling.scale
-        else:
-            targets = class_targets(rows.targets, dataset.schema.outputs)
-        return Patterns(inputs, targets, rows.weights, loss)
 
-    train = patterns(dataset.train)
-    settings = _paper_settings(paper, options) if paper else _settings(train, options)
-    max_neurons = paper.max_neurons if paper else 40
+def _paper_problem(paper: BuiltIn, dataset: Dataset, inputs_of: InputsOf) -> Problem:
+    loss = Loss.ARCTANH if paper.labels else Loss.SQUARED
+    encoding = Encoding(dataset.schema, inputs_of, Scaling.identity(1), loss)
     return Problem(
-        patterns=train,
-        validation=None if paper else patterns(dataset.validation),
-        scaling=scaling,
-        settings=settings,
-        max_neurons=max_neurons if options.max_neurons is None else options.max_neurons,
+        patterns=encoding.patterns(dataset.train),
+        validation=None,
+        encoding=encoding,
+        settings=CasperSettings(
+            tower_size=paper.tower_size,
+            period=paper.period,
+            decay=paper.decay,
+            stop_when_learnt=bool(paper.labels),
+        ),
+        max_neurons=paper.max_neurons,
     )
 
 
-def _loss(dataset: Dataset, paper: BuiltIn | None) -> Loss:
-    if not dataset.schema.labels:
-        return Loss.SQUARED
-    if paper:
-        return Loss.ARCTANH
-    return Loss.LOGISTIC if dataset.schema.outputs == 1 else Loss.SOFTMAX
+def _table_problem(dataset: Dataset, inputs_of: InputsOf, inputs: int, seed: int) -> Problem:
+    schema = dataset.schema
+    if schema.labels:
+        loss = Loss.LOGISTIC if schema.outputs == 1 else Loss.SOFTMAX
+        encoding = Encoding(schema, inputs_of, Scaling.identity(schema.outputs), loss)
+    else:
+        scaling = Scaling.standardising(dataset.train.targets)
+        encoding = Encoding(schema, inputs_of, scaling, Loss.SQUARED)
+    weights = (1 + inputs) * (MAX_NEURONS + schema.outputs) + MAX_NEURONS * schema.outputs
+    rows = int(np.clip(EPOCH_CROSSINGS // (2 * weights), LEAST_ROWS, MOST_ROWS))
+    patterns = encoding.patterns(sample(dataset.train, rows, seed))
+    return Problem(
+        patterns=patterns,
+        validation=encoding.patterns(sample(dataset.validation, rows, seed)),
+        encoding=encoding,
+        settings=_table_settings(patterns),
+        max_neurons=MAX_NEURONS,
+    )
 
 
-def _scaling(dataset: Dataset, standardise: bool) -> Scaling:
-    if dataset.schema.labels or not standardise:
-        return Scaling(np.ones(dataset.schema.outputs), np.zeros(dataset.schema.outputs))
-    deviation = dataset.train.targets.std(axis=0)
-    return Scaling(np.where(deviation > 0, deviation, 1), dataset.train.targets.mean(axis=0))
-
-
-def _paper_settings(paper: BuiltIn, options: TrainOptions) -> CasperSettings:
+def _table_settings(patterns: Patterns) -> CasperSettings:
+    """The gradient is summed over rows, so a fixed decay counts for less the more there are."""
+    regression = patterns.loss == Loss.SQUARED
+    share = min(len(patterns) / FULL_DECAY_ROWS, 1)
     return CasperSettings(
-        tower_size=options.tower_size or paper.tower_size,
-        period=paper.period,
-        decay=paper.decay,
-        stop_when_learnt=bool(paper.labels),
+        tower_size=TOWER_SIZE,
+        decay=0.1 * share,
+        ridge=(0.03 if regression else 0.2) * share,
+        relative_decay=regression,
+        max_periods=5,
+        backfit_towers=3,
     )
 
 
-def _settings(patterns: Patterns, options: TrainOptions) -> CasperSettings:
-    return CasperSettings(
-        tower_size=options.tower_size or 4, period=100, decay=0.01, max_periods=5, backfit_towers=3
-    )
+def sample(rows: Rows, count: int, seed: int) -> Rows:
+    """About `count` rows at random, and more of any rare class, whose weights then make up for it."""
+    if len(rows) <= count:
+        return rows
+    chances = np.full(len(rows), count / len(rows))
+    if rows.targets.ndim == 1:
+        chances = np.clip(RARE_ROWS / np.bincount(rows.targets)[rows.targets], chances, 1)
+    kept = np.random.default_rng(seed).random(len(rows)) < chances
+    weights = rows.weights[kept] / chances[kept]
+    return replace(rows[kept], weights=weights / weights.mean())
