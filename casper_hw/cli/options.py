@@ -92,15 +92,24 @@ _DATA = {
         "--target", "COL", "The column to learn, by name or by number from 1. Default: the last."
     ),
     "ignore": _repeated("--ignore", "COL", "A column that is no input."),
+    "keep": _repeated("--keep", "COL", "An input, though it looks like an id or a date."),
     "task": Flag("--task", Task, "Settles a target that could be either."),
     "test": Flag("--test", str, "Held-out rows, which are scored and choose nothing.", "FILE"),
-    "input_formats": _repeated("--input", "COL=FORMAT", "A port's width, sign and step."),
-    "output_formats": _repeated("--output", "COL=FORMAT", "A result's width, sign and step."),
+    "input_formats": _repeated(
+        "--input", "COL=FORMAT", "A port, such as u12, s16:0.01 or category."
+    ),
+    "output_formats": _repeated("--output", "COL=FORMAT", "A result's port, such as s16:0.01."),
     "missing": _repeated("--missing", "VALUE", "A cell that means 'missing', such as -200."),
-    "class_weight": Flag("--class-weight", str, "How much each class counts.", "WEIGHTS"),
+    "class_weight": Flag("--class-weight", str, "'balanced', or LABEL=WEIGHT,...", "WEIGHTS"),
     "group": Flag("--group", str, "Keep each value of COL on one side of the split.", "COL"),
     "split": Flag("--split", Literal["random", "time"], "'time' holds out the last rows."),
     "seed": _SEED,
+    "header": Flag("--header/--no-header", bool, "Whether a row names the columns."),
+    "skip_rows": _count("--skip-rows", "Lines to pass over at the top of the file.", least=0),
+    "separator": Flag("--separator", str, "One character, 'tab' or 'space'.", "MARK"),
+    "decimal": Flag("--decimal", Literal["point", "comma"], "The decimal mark."),
+    "encoding": Flag("--encoding", str, "The text's encoding, such as cp1251.", "NAME"),
+    "sheet": Flag("--sheet", str, "The sheet of a workbook. Default: the first.", "NAME"),
 }
 
 _TRAIN = {

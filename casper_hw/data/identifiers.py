@@ -8,7 +8,7 @@ from casper_hw.arrays import Floats
 from casper_hw.data import cells, ports
 from casper_hw.data.roles import Roles
 from casper_hw.data.schema import Schema
-from casper_hw.data.table import Table
+from casper_hw.data.table import Table, default_name
 from casper_hw.errors import InputError
 
 _FEWEST_ROWS = 10
@@ -55,7 +55,8 @@ def _sign_among_numbers(table: Table, name: str, roles: Roles, schema: Schema) -
         return "its name says so, and it rises from row to row"
     if not _counts_rows(values, whole):
         return None
-    if word not in _COUNTER_WORDS and _is_sweep(table, name, column, roles, schema):
+    unnamed = table.named and name == default_name(0)
+    if not (unnamed or word in _COUNTER_WORDS) and _is_sweep(table, name, column, roles, schema):
         return None
     return "it counts up or down through the rows"
 
@@ -96,5 +97,11 @@ def _is_sweep(table: Table, name: str, column: Floats, roles: Roles, schema: Sch
     target = cells.numbers(table, roles.targets[0], schema.missing)
     present = ~np.isnan(target + column)
     along = target[present][np.argsort(column[present], kind="stable")]
+    if len(along) < _FEWEST_ROWS:
+        return False
+    steps = np.diff(along)
+    # Sorting by the target also leaves it smooth, but with steps of very uneven size.
+    one_way = steps.min() >= 0 or steps.max() <= 0
+    is_sorted = one_way and np.median(np.abs(np.diff(steps))) > 0.6 * np.median(np.abs(steps))
     # Neighbours in a random order differ by twice the variance, in the mean square.
-    return len(along) > 1 and bool(np.mean(np.diff(along) ** 2) < along.var())
+    return bool(np.mean(steps**2) < along.var() and not is_sorted)

@@ -81,16 +81,7 @@ def make_dataset(
     if options.split == "time":
         table = partition.in_time_order(table, remarks)
     table, rows = _coded(table, schema, remarks, strict=True)
-    rows = Rows(
-        rows.codes,
-        rows.targets,
-        rows.weights,
-        partition.row_groups(table, rows.codes, options, remarks),
-    )
-    if table.parts and not options.group and options.split == "random":
-        parts = np.searchsorted(table.parts, table.frame.index.to_numpy(), side="right")
-    else:
-        parts = partition.partition(table, rows, schema, options, hold_test=hold_test and not test)
+    rows, parts = partition.partition(table, rows, schema, options, remarks, hold_test and not test)
     train, validation, held_out = (rows[parts == part] for part in range(3))
     if test:
         _, held_out = _coded(

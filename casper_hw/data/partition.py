@@ -1,6 +1,7 @@
 """Which rows train, which validate and which test, and which must stay together."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,23 @@ FEWEST_ROWS = 10
 _SMALL_INPUT_SPACE = 256
 
 
+def partition(
+    table: Table,
+    rows: Rows,
+    schema: Schema,
+    options: DataOptions,
+    progress: Progress,
+    hold_test: bool,
+) -> tuple[Rows, Integers]:
+    """The rows with their groups, and each row's part."""
+    if table.part_ends and hold_test and not options.group and options.split == "random":
+        progress.say("The file's own split into training, validation and test rows is kept.")
+        rows = replace(rows, groups=splits.equal_inputs(rows.codes))
+        return rows, np.searchsorted(table.part_ends, table.frame.index.to_numpy())
+    rows = replace(rows, groups=_row_groups(table, rows.codes, options, progress))
+    return rows, _parts(table, rows, schema, options, hold_test)
+
+
 def in_time_order(table: Table, progress: Progress) -> Table:
     """The rows by their ISO dates where a column has those, and otherwise as they stand."""
     for name in table.columns:
@@ -33,7 +51,9 @@ def in_time_order(table: Table, progress: Progress) -> Table:
     return table
 
 
-def row_groups(table: Table, codes: Integers, options: DataOptions, progress: Progress) -> Integers:
+def _row_groups(
+    table: Table, codes: Integers, options: DataOptions, progress: Progress
+) -> Integers:
     """A number for each row, shared by those that must stay on one side of a split."""
     if options.group:
         name = table.find(options.group, "--group")
@@ -60,10 +80,10 @@ def row_groups(table: Table, codes: Integers, options: DataOptions, progress: Pr
     return groups
 
 
-def partition(
-    table: Table, rows: Rows, schema: Schema, options: DataOptions, *, hold_test: bool
+def _parts(
+    table: Table, rows: Rows, schema: Schema, options: DataOptions, hold_test: bool
 ) -> Integers:
-    """Each row's part. No row validates where there are too few to spare any."""
+    """No row validates where there are too few to spare any."""
     shares = SHARES if hold_test else SHARES[:TEST]
     is_truth_table = len(rows) <= _SMALL_INPUT_SPACE and _is_truth_table(rows.codes)
     if not hold_test and (len(rows) < FEWEST_ROWS or is_truth_table):
@@ -92,7 +112,7 @@ def tell_overlap(test: Rows, others: Integers, progress: Progress) -> None:
     seen = int(np.isin(splits.fingerprints(test.codes), splits.fingerprints(others)).sum())
     if seen:
         progress.say(
-            f"{seen:,} of the {len(test):,} test rows overlap the training file's rows: "
+            f"{seen:,} of the {len(test):,} test rows overlap those that made the model: "
             "they have the same inputs as one of them."
         )
 

@@ -38,6 +38,9 @@ def assign_roles(table: Table, options: DataOptions, progress: Progress) -> Role
         if cells.holds_dates(table, name):
             progress.say(f"Column {name!r} holds dates or times, so it is not an input.")
             free.remove(name)
+        elif table.frame[name].isna().all():
+            progress.say(f"Column {name!r} is empty, so it is left out.")
+            free.remove(name)
     targets = targets or [name for name in table.targets if name in free] or free[-1:]
     inputs = [name for name in free if name not in targets]
     if not inputs:

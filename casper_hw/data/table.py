@@ -17,8 +17,8 @@ class Table:
     """Each column of `frame` holds numbers or text. Its index counts the file's lines or rows.
 
     `spelling` gives a column of numbers as the file wrote it. `decimal` is None where the file
-    does not show its decimal mark. Some formats declare their `targets`, and the sizes of their
-    training, validation and test `parts`.
+    does not show its decimal mark. Some formats declare their `targets`, and `part_ends`: their
+    last training row and their last validation row.
     """
 
     name: str
@@ -28,7 +28,7 @@ class Table:
     decimal: str | None = "."
     spelling: Callable[[str], pd.Series] | None = None
     targets: tuple[str, ...] = ()
-    parts: tuple[int, int, int] | None = None
+    part_ends: tuple[int, int] | None = None
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -45,6 +45,8 @@ class Table:
         first, others = int(rows.argmax()), int(rows.sum()) - 1
         cell = self.frame[column].iloc[first]
         shown = f"{cell:.15g}" if isinstance(cell, float) else str(cell)[:40]
+        if not (self.named or first or others):
+            cause += "; if this row names the columns, give --header"
         return InputError(
             f"{self.name}, {self.unit} {self.frame.index[first]}"
             f"{f' (and {others:,} more)' if others else ''}, column {column!r}: "

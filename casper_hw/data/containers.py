@@ -1,0 +1,100 @@
+"""Tables in binary files: Excel workbooks, Parquet, and numpy's arrays."""
+
+import importlib.util
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from casper_hw.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, check_limit
+from casper_hw.data.table import Table, column_names, listed
+from casper_hw.errors import InputError, ToolError
+from casper_hw.progress import Progress
+
+_TARGET_KEYS = {"y", "y_train", "target", "targets", "label", "labels", "outputs"}
+
+
+def frame_table(name: str, frame: pd.DataFrame) -> Table:
+    """A data frame as a table, whose rows are numbered from 1."""
+    check_limit(name, len(frame), MAX_ROWS, "rows")
+    check_limit(name, frame.shape[1], MAX_COLUMNS, "columns")
+    if frame.empty:
+        raise InputError(f"{name} has no rows of data")
+    named = list(frame.columns) != list(range(frame.shape[1]))
+    names = column_names(frame.columns if named else [""] * frame.shape[1])
+    frame = frame.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
+    for column, kind in frame.dtypes.items():
+        if kind.kind == "c" or kind == np.dtype(object):
+            frame[column] = frame[column].map(str, na_action="ignore")
+    return Table(name=name, frame=frame, named=named)
+
+
+def sheet_as_csv(name: str, content: bytes, sheet: str | None, progress: Progress) -> bytes:
+    """A workbook's sheet as text, so that titles and headers are found in the one way."""
+    _require("openpyxl", name)
+    with pd.ExcelFile(io.BytesIO(content), engine="openpyxl") as book:
+        titles = [str(title) for title in book.sheet_names]
+        if sheet is not None and sheet not in titles:
+            raise InputError(f"{name} has no sheet {sheet!r}; its sheets are {listed(titles)}")
+        for title in titles if sheet is None else [sheet]:
+            cells = pd.read_excel(book, title, header=None, dtype=object, na_filter=False)
+            if cells.empty:
+                continue
+            if sheet is None and len(titles) > 1:
+                progress.say(f"{name}: read the sheet {title!r}; --sheet chooses another.")
+            cells = cells.replace(r"[\r\n]+", " ", regex=True)
+            return cells.to_csv(header=False, index=False, lineterminator="\n").encode()
+    return b""
+
+
+def read_parquet(name: str, content: bytes) -> Table:
+    _require("pyarrow", name)
+    import pyarrow.parquet
+
+    file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
+    rows, columns = file.metadata.num_rows, file.metadata.num_columns
+    check_limit(name, rows, MAX_ROWS, "rows")
+    check_limit(name, rows * columns, MAX_BYTES // 8, "cells")
+    return frame_table(name, file.read().to_pandas())
+
+
+def read_arrays(name: str, content: bytes, progress: Progress) -> Table:
+    """The arrays side by side. Those called y, target or labels are the targets."""
+    loaded = np.load(io.BytesIO(content), allow_pickle=False)
+    arrays = dict(loaded) if isinstance(loaded, Mapping) else {"": loaded}
+    rows = max((len(array) for array in arrays.values() if array.ndim), default=0)
+    chosen = {key: array for key, array in arrays.items() if array.shape[:1] == (rows,)}
+    if not rows:
+        raise InputError(f"{name} has no rows of data")
+    if others := [key for key in arrays if key not in chosen]:
+        progress.say(
+            f"{name}: left out the arrays that do not have {rows:,} rows: {listed(others)}."
+        )
+    frames = {key: _array_frame(name, key, array) for key, array in chosen.items()}
+    table = frame_table(name, pd.concat(frames.values(), axis=1))
+    owners = [key.lower() for key, frame in frames.items() for _ in frame.columns]
+    pairs = zip(table.columns, owners, strict=True)
+    targets = tuple(column for column, owner in pairs if owner in _TARGET_KEYS)
+    named = all(array.ndim == 1 for array in chosen.values())
+    return replace(table, targets=targets, named=named)
+
+
+def _array_frame(name: str, key: str, array: NDArray[Any]) -> pd.DataFrame:
+    check_limit(name, array.size // len(array), MAX_COLUMNS, "columns")
+    array = array.astype(str if array.dtype.kind == "S" else array.dtype.newbyteorder("="))
+    if array.dtype.names:
+        return pd.DataFrame(array)
+    if array.ndim == 1:
+        return pd.DataFrame({key: array})
+    flat = array.reshape(len(array), -1)
+    names: Sequence[str] = [key and f"{key}{place + 1}" for place in range(flat.shape[1])]
+    return pd.DataFrame(flat, columns=names)
+
+
+def _require(package: str, name: str) -> None:
+    if not importlib.util.find_spec(package):
+        raise ToolError(f"Reading {name} needs {package}: pip install 'casper-hw[formats]'")

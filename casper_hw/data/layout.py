@@ -1,0 +1,141 @@
+"""Where a table starts among titles and notes, and which of its first rows names the columns."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from casper_hw.data.cells import MISSING_NUMBER, is_date, is_number, parse_number
+
+_TYPICAL_ROWS = 30
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|-|\S*[%°/]\S*|[kMGmµμun]?(m|g|s|V|A|W|Hz|Pa|N|Nm|K|bar|dB)|deg.?|rpm|units?"
+)
+
+
+@dataclass(frozen=True)
+class Line:
+    """A row that is not blank, with its cells tidied, and the line that it starts on."""
+
+    number: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The lines above the table that were passed over, its header, and its first rows."""
+
+    skipped: list[Line]
+    header: Line | None
+    rows: list[Line]
+
+
+def usual_width(lines: Sequence[Line]) -> int:
+    """The commonest number of cells in the later lines, which no title is among."""
+    return Counter(len(line.cells) for line in lines[len(lines) // 2 :]).most_common(1)[0][0]
+
+
+def find_layout(lines: list[Line], header: bool | None, known: Sequence[str]) -> Layout:
+    """`known` names columns that are expected, and `header` settles whether there is one."""
+    width = usual_width(lines)
+    if header is False:
+        start = next(place for place, line in enumerate(lines) if len(line.cells) == width)
+        return Layout(lines[:start], None, lines[start:])
+    body = _Body(lines, width)
+    start = body.start()
+    names = next((line for line in lines[: start + 1] if _has_names(line, known)), None)
+    names = names or _best_header(lines[:start], width)
+    if not names and (header or body.has_odd_header(lines[start])):
+        names = lines[start]
+    if names:
+        after = lines.index(names) + 1
+        start = after
+        while start < len(lines) and body.is_note(lines[start]):
+            start += 1
+    return Layout([line for line in lines[:start] if line is not names], names, lines[start:])
+
+
+class _Body:
+    """What the rows of data look like, column by column."""
+
+    def __init__(self, lines: list[Line], width: int) -> None:
+        self.lines, self.width = lines, width
+        full = [line.cells for line in lines if len(line.cells) == width]
+        self.counts = [Counter(column) for column in zip(*full, strict=True)]
+        later = [line.cells for line in lines[len(lines) // 2 :] if len(line.cells) == width]
+        self.numeric = [
+            2 * sum(map(is_number, column)) > sum(cell not in MISSING_NUMBER for cell in column)
+            for column in zip(*later[-_TYPICAL_ROWS:], strict=True)
+        ]
+
+    def start(self) -> int:
+        """The first row of data: the first sound one, or faulty ones just above it."""
+        sound = (place for place, line in enumerate(self.lines) if self._is_sound(line))
+        start = next(sound, len(self.lines) - 1)
+        while start and self._is_data(self.lines[start - 1]):
+            start -= 1
+        return start
+
+    def is_note(self, line: Line) -> bool:
+        """Whether a line between the header and the data holds units, or rules them off."""
+        is_rule = not "".join(line.cells).strip("-=_+:|") and "---" in "".join(line.cells)
+        has_units = any(_UNIT.fullmatch(cell) for cell in line.cells)
+        return is_rule or (has_units and self.width > 1 and not self._is_data(line))
+
+    def has_odd_header(self, first: Line) -> bool:
+        """Whether a first row that could be data is a header, such as 0,1,2 or 400,410,420,kind."""
+        pairs = list(zip(first.cells, self.counts, strict=False))
+        if not any(self.numeric):
+            return all(counts[cell] <= 1 for cell, counts in pairs)
+        values = [value for cell in first.cells if (value := parse_number(cell)) is not None]
+        texts = [counts[cell] for cell, counts in pairs if cell and not is_number(cell)]
+        if len(values) < 3 or len(self.lines) < 10 or not np.isfinite(values).all():
+            return False
+        if texts:
+            named = max(texts) == 1 and not any(map(is_date, first.cells))
+            return named and np.ptp(np.diff(values)) == 0 and values[1] > values[0]
+        only_whole = all(cell.isdecimal() for cell in self.lines[-1].cells)
+        return values == list(range(len(values))) and (len(values) > 4 or not only_whole)
+
+    def _is_sound(self, line: Line) -> bool:
+        filled = sum(map(bool, line.cells))
+        if len(line.cells) != self.width or 2 * filled <= self.width:
+            return False
+        cells = [cell for cell, numeric in zip(line.cells, self.numeric, strict=True) if numeric]
+        return all(is_number(cell) or cell in MISSING_NUMBER for cell in cells) and (
+            not cells or self._is_data(line)
+        )
+
+    def _is_data(self, line: Line) -> bool:
+        """Whether at least half of the cells that can tell are like the ones below them."""
+        likeness = []
+        for cell, numeric, counts in zip(line.cells, self.numeric, self.counts, strict=False):
+            if numeric and cell not in ("", "-"):
+                like = is_number(cell) or cell in MISSING_NUMBER
+                likeness.append(1 if like else 0.5 * cell[0].isdecimal())
+            elif cell and (counts[cell] > 2 or is_date(cell)):
+                likeness.append(1)
+        return 2 * len(line.cells) > self.width and 2 * sum(likeness) >= max(len(likeness), 1)
+
+
+def _has_names(line: Line, known: Sequence[str]) -> bool:
+    cells = {cell.casefold() for cell in line.cells}
+    found = [name for name in known if name.casefold() in cells]
+    return 2 * len(found) > len(known) and (len(found) == len(known) or not is_number(found[0]))
+
+
+def _best_header(lines: list[Line], width: int) -> Line | None:
+    """The last of the lines with the most different names, where units do not count as names."""
+
+    def fits(line: Line) -> bool:
+        filled = sum(map(bool, line.cells))
+        return len(line.cells) >= width - 1 and filled >= max(width / 2, min(width, 2))
+
+    def merit(line: Line) -> tuple[bool, int]:
+        names = {cell for cell in line.cells if any(map(str.isalnum, cell))}
+        units = sum(bool(_UNIT.fullmatch(name)) for name in names)
+        return len(line.cells) == width, 2 * len(names) - units
+
+    return max(filter(fits, reversed(lines)), key=merit, default=None)
