@@ -112,14 +112,12 @@ class _Body:
 
 
 def _table(body: _Body, layout: Layout) -> Table:
-    frame = body.read(
-        na_values=sorted(MISSING_TEXT), decimal=body.decimal or ".", float_precision="round_trip"
-    )
+    frame = body.read(na_values=sorted(MISSING_TEXT), decimal=body.decimal or ".")
     texts = [place for place, kind in enumerate(frame.dtypes) if kind.kind not in "iuf"]
     filled = frame.notna().to_numpy()
     if texts:
-        # As categories, repeated cells take no room, and each keeps its spelling.
-        frame[texts] = body.read(usecols=texts, dtype="category", na_values=[""])
+        # Read again, as pandas turns some of a mixed column's cells into numbers or booleans.
+        frame[texts] = body.read(usecols=texts, dtype=str, na_values=[""])
     lines = np.arange(body.first, body.first + len(frame))
     line_count = body.text.count(b"\n") + (not body.text.endswith(b"\n"))
     if lines[-1] != line_count or not filled[:, -1].all():
@@ -131,7 +129,7 @@ def _table(body: _Body, layout: Layout) -> Table:
 
     def spelling(column: str) -> pd.Series:
         place = names.index(column)
-        cells = body.read(usecols=[place], dtype="category", na_values=[""])
+        cells = body.read(usecols=[place], dtype=str, na_values=[""])
         return cells[place].set_axis(lines)[kept]
 
     frame = frame.set_axis(names, axis=1).set_axis(lines)

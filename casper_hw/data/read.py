@@ -29,7 +29,7 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_ENCODINGS = ("utf_8", "utf_16", "utf_32", "cp1252")
+_ENCODINGS = ("utf_8", "utf_16", "utf_32", "cp1252", "cp1251")
 _TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 
 
@@ -51,7 +51,7 @@ def read_table(
     if text is not None:
         table = read_delimited(name, text, replace(options, separator=","), progress, known)
         return _without_total(replace(table, unit="row"), progress)
-    text = _decoded(name, content, options.encoding)
+    text = _decoded(name, content, options.encoding, progress)
     del content
     declared = read_proben(name, text) or read_fann(name, text)
     return declared or _without_total(
@@ -94,12 +94,14 @@ def _zip_members(name: str, content: bytes) -> list[str]:
     return members
 
 
-def _decoded(name: str, content: bytes, encoding: str | None) -> bytes:
+def _decoded(name: str, content: bytes, encoding: str | None, progress: Progress) -> bytes:
     """The text as UTF-8, with plain line ends and no NUL padding."""
     allowed = [encoding] if encoding else list(_ENCODINGS)
     match = charset_normalizer.from_bytes(content, cp_isolation=allowed, threshold=10).best()
     if match is None:
         raise InputError(f"{name} is not text in {' or '.join(allowed)}; give --encoding")
+    if not (encoding or match.encoding.startswith(("utf", "ascii"))):
+        progress.say(f"{name}: read as {match.encoding}; --encoding names another code page.")
     return str(match).encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\0", b"")
 
 
