@@ -1,43 +1,70 @@
 """The input codes that the bench drives."""
 
+import math
+
 import numpy as np
 
 from casper_hw.arrays import Integers
 from casper_hw.model import Model
+from casper_hw.verify.coverage import directed_codes
 
+FIRST_DATA_ROWS = 250
 DATA_ROWS = 1000
-RANDOM_ROWS = 500
+RANDOM_ROWS = 250
+DIRECTED_ROWS = 2500
 
 
 def choose_vectors(model: Model, data: Integers, initiation_interval: int) -> dict[str, Integers]:
     """Codes (rows, ports) of each kind. A core that takes many cycles over a row gets fewer."""
     chance = np.random.default_rng(0)
     share = min(1.0, 16 / initiation_interval)
-    if len(data) > (most := max(round(DATA_ROWS * share), 200)):
-        data = data[np.sort(chance.choice(len(data), most, replace=False))]
+    data = _sampled(data, max(round(DATA_ROWS * share), FIRST_DATA_ROWS), chance)
+    if code_count(model) <= 2 * DIRECTED_ROWS * share:
+        return {"data": data, "every": numbered_codes(model, 0, code_count(model))}
+    extremes, random = _extremes(model, chance), _random(model, RANDOM_ROWS, chance)
+    seeds = np.concatenate([data, extremes, random])
     return {
         "data": data,
-        "extreme": _extremes(model, chance),
-        "random": random_codes(model, max(round(RANDOM_ROWS * share), 20), chance),
+        "extreme": extremes,
+        "random": random[: math.ceil(RANDOM_ROWS * share)],
+        "directed": directed_codes(model, seeds, math.ceil(DIRECTED_ROWS * share), chance),
     }
 
 
-def port_limits(model: Model) -> tuple[Integers, Integers]:
+def code_count(model: Model) -> int:
+    """The number of different rows that the ports can carry."""
+    return math.prod(port.size for port in model.network.ports)
+
+
+def numbered_codes(model: Model, start: int, stop: int) -> Integers:
+    """Rows `start` to `stop` of all rows in order, in which the last port changes fastest."""
+    sizes = [port.size for port in model.network.ports]
+    places = np.column_stack(np.unravel_index(np.arange(start, stop), sizes))
+    return places + _limits(model)[0]
+
+
+def _limits(model: Model) -> tuple[Integers, Integers]:
     ports = model.network.ports
     return np.array([port.low for port in ports]), np.array([port.high for port in ports])
 
 
-def random_codes(model: Model, rows: int, chance: np.random.Generator) -> Integers:
-    low, high = port_limits(model)
+def _sampled(data: Integers, rows: int, chance: np.random.Generator) -> Integers:
+    """The first rows are all kept, so that a small training set is simulated whole."""
+    rest = chance.permutation(data[FIRST_DATA_ROWS:])[: rows - FIRST_DATA_ROWS]
+    return np.concatenate([data[:FIRST_DATA_ROWS], rest])
+
+
+def _random(model: Model, rows: int, chance: np.random.Generator) -> Integers:
+    low, high = _limits(model)
     return chance.integers(low, high, (rows, len(low)), endpoint=True)
 
 
 def _extremes(model: Model, chance: np.random.Generator) -> Integers:
     """Each port at both its ends and at both sides of its middle, and corners of all together."""
-    low, high = port_limits(model)
+    low, high = _limits(model)
     middle = low + (high - low) // 2
     blocks = [low[None], high[None], np.where(chance.random((16, len(low))) < 0.5, low, high)]
     for codes in (low, high, middle, np.minimum(middle + 1, high)):
-        blocks.append(random_codes(model, len(low), chance))
+        blocks.append(_random(model, len(low), chance))
         np.fill_diagonal(blocks[-1], codes)
     return np.unique(np.concatenate(blocks), axis=0)
