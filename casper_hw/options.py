@@ -1,7 +1,9 @@
 """What users can choose. The command line and the estimators both fill in these values."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from casper_hw.record import Record
 
@@ -73,3 +75,17 @@ class CoreOptions(Record, frozen=True, kw_only=True):
     bus: Literal["plain", "axis"] = "plain"
     loadable: Literal["weights", "threshold"] | None = None
     reset: Literal["sync", "sync-low", "async", "async-low"] = "sync"
+
+    def changed(self, **changes: Any) -> "CoreOptions":
+        """These options with some given anew, and without what those make meaningless.
+
+        A clock needs a device that can be routed, so where none is named it is ecp5-25k.
+        """
+        implied: dict[str, Any] = {}
+        if changes.keys() & {"stages", "clock_mhz"}:
+            implied |= {"stages": None, "clock_mhz": None}
+        if changes.get("arch", self.arch) != self.arch:
+            implied |= {"stages": None, "lanes": 1, "summing": True}
+        if changes.get("clock_mhz") and self.device == "xcup":
+            implied["device"] = "ecp5-25k"
+        return replace(self, **implied | changes)
