@@ -1,0 +1,99 @@
+"""Refuses options that cannot go together, before any training is spent on them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from casper_hw.data.schema import Schema
+from casper_hw.errors import InputError
+from casper_hw.fixed.network import Table
+from casper_hw.model import Model
+from casper_hw.options import Budget, CoreOptions, TrainOptions
+
+MOST_LANES = 64
+
+
+def settle_options(
+    options: TrainOptions, budget: Budget, core: CoreOptions, schema: Schema | None = None
+) -> TrainOptions:
+    """`options`, with weight connections where the core needs them.
+
+    Raises `InputError` for the first clash. Clashes with the data are found only given `schema`.
+    """
+    for clash in _clashes(options, budget, core, schema):
+        raise InputError(clash)
+    return replace(options, connections="weights") if _needs_weights(core) else options
+
+
+def check_model(model: Model) -> None:
+    """Raises `InputError` unless a stored network can become the core that `model.core` names."""
+    settle_options(TrainOptions(), Budget(), model.core, model.schema)
+    neurons = model.network.neurons
+    has_tables = any(isinstance(c, Table) for neuron in neurons for c in neuron.connections)
+    if has_tables and (option := _needs_weights(model.core)):
+        raise InputError(
+            f"{option} needs weight connections, and this model has tables: "
+            f"build it again with {option}"
+        )
+
+
+def _needs_weights(core: CoreOptions) -> str | None:
+    """The option that rules out table connections, if there is one."""
+    if core.arch == "folded":
+        return "--arch folded"
+    return "--loadable weights" if core.loadable == "weights" else None
+
+
+def _clashes(
+    options: TrainOptions, budget: Budget, core: CoreOptions, schema: Schema | None
+) -> Iterator[str]:
+    yield from _folded_clashes(core) if core.arch == "folded" else _pipeline_clashes(core, budget)
+    yield from _training_clashes(options, core)
+    if core.loadable == "threshold" and core.scores:
+        yield "--loadable threshold decides the class in the core, and --scores puts out no class"
+    if schema is not None:
+        yield from _data_clashes(core, schema)
+
+
+def _folded_clashes(core: CoreOptions) -> Iterator[str]:
+    if core.stages is not None:
+        yield "--stages is a pipeline's depth: set the speed of --arch folded with --lanes"
+    if not core.summing:
+        yield "--no-summing shapes a pipeline's adder trees, and --arch folded has none to shape"
+    if not 1 <= core.lanes <= MOST_LANES:
+        yield f"--lanes must be from 1 to {MOST_LANES}, not {core.lanes}"
+    if core.device == "asic":
+        yield "--arch folded keeps its program in initialised block RAM, which --device asic lacks"
+
+
+def _pipeline_clashes(core: CoreOptions, budget: Budget) -> Iterator[str]:
+    if core.lanes != 1:
+        yield "--lanes counts the multipliers of a folded core: add --arch folded"
+    clocked = {
+        "--bus axis": core.bus == "axis",
+        f"--loadable {core.loadable}": core.loadable is not None,
+        "--clock-mhz": core.clock_mhz is not None,
+    }
+    for option, given in clocked.items():
+        if given and core.stages == 0:
+            yield f"{option} needs a clock, and --stages 0 makes a core with none"
+        if given and budget.max_latency == 0:
+            yield f"{option} needs a clock, and --max-latency 0 leaves room for no register"
+    if budget.max_latency is not None and (core.stages or 0) > budget.max_latency:
+        yield f"--stages {core.stages} takes more cycles than --max-latency {budget.max_latency}"
+
+
+def _training_clashes(options: TrainOptions, core: CoreOptions) -> Iterator[str]:
+    if options.connections != "tables":
+        return
+    if option := _needs_weights(core):
+        yield f"{option} multiplies by weights, so it cannot go with --connections tables"
+    if options.weight_bits is not None:
+        yield "--weight-bits sizes weights, and --connections tables has none"
+
+
+def _data_clashes(core: CoreOptions, schema: Schema) -> Iterator[str]:
+    found = f"this has {len(schema.labels)} classes" if schema.labels else "this is a regression"
+    if core.loadable == "threshold" and len(schema.labels) != 2:
+        yield f"--loadable threshold is for a classifier of two classes, and {found}"
+    if core.scores and not schema.labels:
+        yield f"--scores is for a classifier, and {found}"
