@@ -1,0 +1,128 @@
+"""The folded core: a program counter, its ROM, and the registers behind the data ports."""
+
+from typing import Any
+
+from amaranth import EnableInserter, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from casper_hw.fixed.network import Range
+from casper_hw.model import Model
+from casper_hw.rtl.folded.finish import Finish
+from casper_hw.rtl.folded.lanes import Lanes
+from casper_hw.rtl.folded.parameters import Parameters, refill
+from casper_hw.rtl.folded.parts import block_ram, shape_of
+from casper_hw.rtl.folded.program import Program, program_of
+from casper_hw.rtl.loadable_map import threshold_range
+from casper_hw.rtl.ports import ports_of
+
+
+class FoldedCore(wiring.Component):
+    """Takes a row when `en`, `in_valid` and `in_ready` are high, and runs the program on it.
+
+    Beyond a pipeline's members it has `in_ready`, which is high only between rows. With loadable
+    weights it has `refill`, for use only while `in_ready` is high. With a loadable threshold it
+    has `threshold`, which is taken with each row.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._ports = model, ports_of(model)
+        self._program = program_of(model)
+        members = {"en": In(1), "in_valid": In(1), "in_ready": Out(1), "out_valid": Out(1)}
+        for flow, ports in ((In, self._ports.inputs), (Out, self._ports.outputs)):
+            members |= {p.name: flow(shape_of(Range(p.format.low, p.format.high))) for p in ports}
+        if model.core.loadable == "weights":
+            members["refill"] = In(refill(self._program.datapath))
+        if model.core.loadable == "threshold":
+            members["threshold"] = In(shape_of(threshold_range(model.network)))
+        super().__init__(members)
+
+    def elaborate(self, platform: Any) -> Module:
+        datapath, layout = self._program.datapath, _instruction_layout(self._program)
+        loadable = self._model.core.loadable == "weights"
+        parameters = Parameters(datapath, layout, loadable=loadable)
+        lanes, finish = Lanes(datapath, layout), Finish(datapath, layout)
+
+        engine = Module()
+        engine.submodules.lanes, engine.submodules.finish = lanes, finish
+        step = self._sequence(engine, layout)
+        for number, port in enumerate(self._ports.inputs):
+            engine.d.comb += getattr(lanes, f"port{number}").eq(self._held(engine, port.name))
+        engine.d.comb += [
+            *(part.step.eq(step) for part in (parameters, lanes, finish)),
+            *(used.eq(read) for used, read in zip(lanes.weights, parameters.weights, strict=True)),
+            lanes.bias.eq(parameters.bias),
+            lanes.result.eq(finish.result),
+            lanes.rise.eq(finish.rise),
+            lanes.fraction.eq(finish.fraction),
+            finish.climb.eq(lanes.climb),
+            finish.sum.eq(lanes.sum),
+        ]
+        self._answer(engine, step.output, finish.result)
+
+        m = Module()
+        m.submodules.engine = EnableInserter(self.en)(engine)
+        m.submodules.parameters = parameters
+        m.d.comb += parameters.en.eq(self.en)
+        if loadable:
+            wiring.connect(m, wiring.flipped(self.refill), parameters.refill)
+        return m
+
+    def _sequence(self, m: Module, layout: data.StructLayout) -> data.View:
+        """The instruction for this cycle. The first only reads, so it can repeat while idle."""
+        instructions = self._program.instructions
+        m.submodules.program = rom = block_ram(layout, len(instructions), instructions)
+        fetch = rom.read_port()
+        counter, last_step = Signal(range(len(instructions))), Signal()
+        at_end = counter == len(instructions) - 1
+        m.d.comb += [fetch.addr.eq(counter), self.in_ready.eq(counter == 0)]
+        with m.If(self.in_valid | ~self.in_ready):
+            m.d.sync += counter.eq(Mux(at_end, 0, counter + 1))
+        m.d.sync += [last_step.eq(at_end), self.out_valid.eq(last_step)]
+        return fetch.data
+
+    def _held(self, m: Module, name: str) -> Signal:
+        """An input as it was when the row was taken."""
+        held = Signal.like(getattr(self, name), name=f"held_{name}", reset_less=True)
+        with m.If(self.in_ready):
+            m.d.sync += held.eq(getattr(self, name))
+        return held
+
+    def _answer(self, m: Module, output: Value, result: Signal) -> None:
+        """Keeps each output neuron's result. `output` counts them from 1, and is 0 between."""
+        outputs = [getattr(self, port.name) for port in self._ports.outputs]
+        if self._ports.outputs[0].kind == "class":
+            self._pick_class(m, output, result, outputs[0])
+            return
+        # Of two classes' scores, the first is always 0.
+        for number, port in enumerate(outputs[-len(self._model.network.outputs) :], 1):
+            kept = Signal.like(port, name=f"result{number}", reset_less=True)
+            m.d.comb += port.eq(kept)
+            with m.If(output == number):
+                m.d.sync += kept.eq(result)
+
+    def _pick_class(self, m: Module, output: Value, result: Signal, port: Signal) -> None:
+        winner = Signal.like(port, name="winner", reset_less=True)
+        m.d.comb += port.eq(winner)
+        if len(self._model.network.outputs) == 1:
+            threshold = (
+                self._held(m, "threshold") if self._model.core.loadable == "threshold" else 0
+            )
+            with m.If(output == 1):
+                m.d.sync += winner.eq(result > threshold)
+            return
+        best = Signal.like(result, name="best_score", reset_less=True)
+        with m.If((output == 1) | ((output > 1) & (result > best))):
+            m.d.sync += [best.eq(result), winner.eq(output - 1)]
+
+
+def _instruction_layout(program: Program) -> data.StructLayout:
+    """Each field is as wide as its largest value, so one that is always 0 takes no room."""
+    return data.StructLayout(
+        {
+            field: max(
+                instruction.get(field, 0) for instruction in program.instructions
+            ).bit_length()
+            for field in program.fields
+        }
+    )

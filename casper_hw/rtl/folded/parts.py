@@ -1,0 +1,33 @@
+"""Small pieces of hardware that the folded engine's modules share."""
+
+from collections.abc import Sequence
+
+from amaranth import Const, Module, Mux, Shape, Signal, Value
+from amaranth.lib.memory import Memory
+
+from casper_hw.fixed.network import Range
+
+
+def shape_of(values: Range) -> Shape:
+    return Shape(values.width, values.signed)
+
+
+def register(m: Module, name: str, values: Range, value: Value) -> Signal:
+    """`value` a cycle later. Data need no reset: the program says when they mean something."""
+    signal = Signal(shape_of(values), name=name, reset_less=True)
+    m.d.sync += signal.eq(value)
+    return signal
+
+
+def choose(index: Value, options: Sequence[Value | int]) -> Value:
+    """`options[index]`, as a tree of two-way choices."""
+    level = [Value.cast(option) for option in options]
+    for bit in Value.cast(index)[: (len(level) - 1).bit_length()]:
+        pairs = [level[place : place + 2] for place in range(0, len(level), 2)]
+        level = [Mux(bit, pair[1], pair[0]) if len(pair) == 2 else pair[0] for pair in pairs]
+    return level[0] if level else Const(0)
+
+
+def block_ram(shape: Shape, depth: int, init: Sequence[int] = ()) -> Memory:
+    """No word is used in the cycle that it is written, so synthesis need add no bypass."""
+    return Memory(shape=shape, depth=max(depth, 2), init=init, attrs={"no_rw_check": 1})

@@ -1,0 +1,149 @@
+"""AXI4-Lite around a core whose parameters can be loaded.
+
+The bus writes a staged image. A commit copies it to where the core reads it, in such a way that
+each row meets only the old parameters or only the new.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value, signed, unsigned
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from casper_hw.rtl.folded.parts import block_ram, choose
+from casper_hw.rtl.loadable_bus import RegisterBus, axi_lite
+from casper_hw.rtl.loadable_map import WORD_BITS, Register, RegisterMap
+from casper_hw.rtl.wrapping import members_but, pass_through
+
+
+class _Loadable(wiring.Component):
+    """The core's members, less those that carry parameters, and `s_axil`.
+
+    A core that starts blank has `in_ready`, which is low from reset until the first commit.
+    """
+
+    def __init__(
+        self, core: wiring.Component, registers: RegisterMap, own: Collection[str]
+    ) -> None:
+        self._core, self._registers = core, registers
+        self._starts_blank = registers.blocks[0].name != "threshold"
+        self._others = members_but(core, ["in_valid", "in_ready", *own])
+        members = {"in_valid": In(1)}
+        if self._starts_blank or hasattr(core, "in_ready"):
+            members["in_ready"] = Out(1)
+        super().__init__(members | self._others | {"s_axil": In(axi_lite(registers.address_bits))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.core = core = self._core
+        m.submodules.registers = bus = RegisterBus(self._registers)
+        wiring.connect(m, wiring.flipped(self.s_axil), bus.axi)
+        pass_through(m, self, core, self._others)
+        loaded = Signal(init=not self._starts_blank)
+        is_open = self._keep_image(m, bus.image, loaded)
+        m.d.comb += [bus.image.loaded.eq(loaded), core.in_valid.eq(self.in_valid & is_open)]
+        if "in_ready" in self.signature.members:
+            m.d.comb += self.in_ready.eq(is_open & getattr(core, "in_ready", 1))
+        return m
+
+    def _keep_image(self, m: Module, image: Any, loaded: Signal) -> Value:
+        """Answers the bus and sets `loaded`. Returns whether the core may take a row."""
+        raise NotImplementedError
+
+
+class LoadableRegisters(_Loadable):
+    """Keeps the image in flip-flops, and never holds up a row.
+
+    `parameters` names the core's input for each parameter of the image, with the number of
+    registers that a row has passed when it meets that one. A commit travels down the stages
+    between two rows, and each stage takes its new parameters as the commit passes.
+    """
+
+    def __init__(
+        self, core: wiring.Component, registers: RegisterMap, parameters: dict[str, int]
+    ) -> None:
+        self._parameters = parameters
+        super().__init__(core, registers, parameters)
+
+    def _keep_image(self, m: Module, image: Any, loaded: Signal) -> Value:
+        wave = Signal(max(self._parameters.values()) + 1, name="commit_wave")
+        with m.If(image.commit):
+            m.d.sync += wave.eq(1)
+        with m.Elif(self.en):
+            m.d.sync += [wave.eq(wave << 1), loaded.eq(loaded | wave[0])]
+        m.d.comb += image.busy.eq(wave.any())
+        values = self._stage_image(m, image)
+        for (name, stage), staged in zip(self._parameters.items(), values, strict=True):
+            active = Signal.like(staged, name=f"active_{name}")
+            m.d.comb += getattr(self._core, name).eq(active)
+            m.d.sync += active.eq(Mux(self.en & wave[stage], staged, active))
+        return loaded
+
+    def _stage_image(self, m: Module, image: Any) -> list[Signal]:
+        """A register for each parameter, which the bus writes and reads a word at a time."""
+        values: list[Signal] = []
+        words: list[Value | int] = [0] * Register.IMAGE
+        for block in self._registers.blocks:
+            for number in range(block.count):
+                staged = Signal(signed(block.bits), name=f"staged_{block.name}{number}")
+                values.append(staged)
+                for low in range(0, block.bits, WORD_BITS):
+                    word = staged[low : low + WORD_BITS]
+                    written = image.write & (image.write_address == len(words))
+                    m.d.sync += word.eq(Mux(written, image.write_data, word))
+                    words.append(word.as_signed())
+        m.d.sync += image.read_data.eq(choose(image.read_address, words))
+        return values
+
+
+class LoadableMemory(_Loadable):
+    """Keeps a folded core's image in block RAM.
+
+    A commit waits for the row in hand to finish, and takes no other until the image is copied.
+    """
+
+    def __init__(self, core: wiring.Component, registers: RegisterMap) -> None:
+        super().__init__(core, registers, ["refill"])
+
+    def _keep_image(self, m: Module, image: Any, loaded: Signal) -> Value:
+        m.submodules.staged = memory = block_ram(unsigned(WORD_BITS), self._registers.end)
+        write, read = memory.write_port(), memory.read_port()
+        waiting, copying, fetched = (Signal(name=n) for n in ("waiting", "copying", "fetched"))
+        address = Signal(range(self._registers.end + 1), name="copy_address", reset_less=True)
+        # The bus has first call on the read port, so a read never waits for a copy.
+        fetching = copying & ~image.read
+        starting = waiting & self._core.in_ready
+        m.d.comb += [
+            write.addr.eq(image.write_address),
+            write.data.eq(image.write_data),
+            write.en.eq(image.write),
+            read.addr.eq(Mux(image.read, image.read_address, address)),
+            image.read_data.eq(read.data),
+            image.busy.eq(waiting | copying | fetched),
+            self._core.refill.start.eq(starting),
+        ]
+        m.d.sync += [waiting.eq(image.commit | waiting & ~starting), fetched.eq(fetching)]
+        with m.If(starting):
+            m.d.sync += [copying.eq(1), address.eq(Register.IMAGE)]
+        with m.Elif(fetching):
+            m.d.sync += address.eq(address + 1)
+            with m.If(address == self._registers.end - 1):
+                m.d.sync += [copying.eq(0), loaded.eq(1)]
+        self._refill(m, read.data, fetched, address)
+        return loaded & ~image.busy
+
+    def _refill(self, m: Module, word: Value, fetched: Signal, next_address: Signal) -> None:
+        """Hands on each parameter as its last word is fetched."""
+        refill = self._core.refill
+        earlier_word = Signal(WORD_BITS, reset_less=True)
+        with m.If(fetched):
+            m.d.sync += earlier_word.eq(word)
+        for block in self._registers.blocks:
+            is_pair = block.words_each == 2
+            is_whole = (next_address[0] == block.start % 2) | (not is_pair)
+            with m.If((next_address > block.start) & (next_address <= block.end)):
+                m.d.comb += [
+                    getattr(refill, block.name).eq(fetched & is_whole),
+                    refill.value.eq((Cat(earlier_word, word) if is_pair else word).as_signed()),
+                ]

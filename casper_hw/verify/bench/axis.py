@@ -1,0 +1,182 @@
+"""The driver of an AXI4-Stream core, on cocotbext-axi, and the tests of the stream's own rules."""
+
+import itertools
+import logging
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from random import Random
+from typing import Any
+
+import cocotb
+from cocotb.triggers import ClockCycles, RisingEdge, Timer
+from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
+
+from .driver import Clocked, Result
+from .spec import Codes, Port, Readings, Spec
+from .tests import SPEC, VECTORS, check_codes, started, streamed
+
+PAUSE_CHANCE = 0.4
+LONGEST_PACKET = 6
+
+
+class Driver(Clocked):
+    """Sends the rows in packets of random lengths, which must come back with the same lengths."""
+
+    def __init__(self, dut: Any, spec: Spec) -> None:
+        super().__init__(dut, spec)
+        self.chance = Random(3)
+        self.source_pauses = True
+        self.starved_cycles = 0
+        dut.m_axis_tready.value = 0
+        self.rest()
+
+    @cached_property
+    def ends(self) -> tuple[AxiStreamSource, AxiStreamSink]:
+        """Made at first use, since they cannot read the X that comes before the first reset."""
+        dut, timing = self.dut, (self.dut.clk, self.reset_pin, bool(self.spec.reset_level))
+        for prefix in ("s_axis", "m_axis"):
+            logging.getLogger(f"cocotb.{dut._name}.{prefix}").setLevel(logging.ERROR)
+        return (
+            AxiStreamSource(AxiStreamBus.from_prefix(dut, "s_axis"), *timing),
+            AxiStreamSink(AxiStreamBus.from_prefix(dut, "m_axis"), *timing),
+        )
+
+    async def stream(self, vectors: Sequence[Codes], pauses: Random | None) -> list[Result]:
+        source, sink = self.ends
+        if pauses:
+            source.set_pause_generator(_bursts(pauses) if self.source_pauses else None)
+            sink.set_pause_generator(_bursts(pauses))
+        taken: list[int] = []
+        given: list[int] = []
+        watcher = cocotb.start_soon(self._watch(taken, given))
+        answers: list[Readings] = []
+        size = len(self.dut.m_axis_tdata) // 8
+        for rows in self._send(vectors):
+            packet = bytes((await sink.recv()).tdata)
+            assert len(packet) == rows * size, (
+                f"TLAST came on row {len(packet) // size}, not {rows}"
+            )
+            answers += [self._unpack(packet[at : at + size]) for at in range(0, len(packet), size)]
+        for end in self.ends:
+            end.clear_pause_generator()
+            end.pause = False
+        await ClockCycles(self.dut.clk, self.spec.latency + 4)
+        watcher.cancel()
+        assert len(given) == len(vectors), f"{len(vectors)} rows gave {len(given)} results"
+        return [Result(*fields) for fields in zip(answers, taken, given, strict=True)]
+
+    async def abandon(self, vectors: Sequence[Codes]) -> None:
+        """The receiver takes nothing, so that the skid register fills too."""
+        self.ends[1].pause = True
+        self._send(vectors)
+        await ClockCycles(self.dut.clk, len(vectors) + 2)
+
+    def before_reset(self) -> None:
+        if "ends" in vars(self):
+            for end in self.ends:
+                end.clear()
+                end.pause = False
+
+    def during_reset(self) -> None:
+        if self.spec.reset_is_asynchronous:
+            assert str(self.dut.m_axis_tvalid.value) == "0", "TVALID is not low during the reset"
+
+    def rest(self) -> None:
+        self.dut.s_axis_tvalid.value = 0
+
+    def _send(self, vectors: Sequence[Codes]) -> list[int]:
+        """Queues the rows, and returns the length of each packet."""
+        lengths = []
+        beats = map(self._pack, vectors)
+        while packet := list(itertools.islice(beats, self.chance.randint(1, LONGEST_PACKET))):
+            self.ends[0].send_nowait(b"".join(packet))
+            lengths.append(len(packet))
+        return lengths
+
+    def _pack(self, codes: Codes) -> bytes:
+        return b"".join(
+            self._beyond(port, code).to_bytes(_bytes(port), "little", signed=port.signed)
+            for port, code in zip(self.spec.inputs, codes, strict=True)
+        )
+
+    def _beyond(self, port: Port, code: int) -> int:
+        """Half the codes at a port's ends are sent as numbers past them, which must saturate."""
+        high = (1 << port.width - port.signed) - 1
+        field_high = (1 << 8 * _bytes(port) - port.signed) - 1
+        if code not in (high, ~high) or self.chance.random() < 0.5:
+            return code
+        further = self.chance.randint(high, field_high)
+        return further if code == high else ~further
+
+    def _unpack(self, beat: bytes) -> Readings:
+        return tuple(
+            int.from_bytes(beat[port.lsb // 8 :][: _bytes(port)], "little", signed=port.signed)
+            for port in self.spec.outputs
+        )
+
+    async def _watch(self, taken: list[int], given: list[int]) -> None:
+        """Notes the cycle of each transfer, and holds the core to what it has offered."""
+        dut, edge = self.dut, RisingEdge(self.dut.clk)
+        offered = None
+        for cycle in itertools.count():
+            await edge
+            if dut.s_axis_tvalid.value and dut.s_axis_tready.value:
+                taken.append(cycle)
+            if not dut.m_axis_tvalid.value:
+                assert offered is None, "TVALID fell before its beat was taken"
+                self.starved_cycles += 0 < len(given) < len(taken)
+                continue
+            beat = str(dut.m_axis_tdata.value), str(dut.m_axis_tlast.value)
+            assert offered in (None, beat), "TDATA or TLAST changed before its beat was taken"
+            offered = beat
+            if dut.m_axis_tready.value:
+                given.append(cycle)
+                offered = None
+
+
+def _bytes(port: Port) -> int:
+    return -(-port.width // 8)
+
+
+def _bursts(chance: Random) -> Iterator[bool]:
+    """Pauses of one cycle, and some long enough to fill or to empty the core."""
+    while True:
+        cycles = chance.choice([1, 1, 1, 2, 3, SPEC.latency + SPEC.initiation_interval + 2])
+        yield from [chance.random() < PAUSE_CHANCE] * cycles
+
+
+async def prepare(driver: Driver) -> None:
+    """A stream needs nothing after a reset."""
+
+
+@cocotb.test()
+async def full_rate_under_back_pressure(dut: Any) -> None:
+    """While rows are on offer, a pipeline has a result for the receiver in every cycle."""
+    driver = await started(dut)
+    assert isinstance(driver, Driver)
+    driver.source_pauses = False
+    chance = Random(4)
+    vectors = chance.choices(VECTORS, k=max(100 // SPEC.initiation_interval, 8))
+    check_codes(vectors, await streamed(driver, vectors, chance))
+    allowed = (SPEC.initiation_interval - 1) * len(vectors)
+    assert driver.starved_cycles <= allowed, (
+        f"the receiver had no result for {driver.starved_cycles} cycles, and {allowed} are allowed"
+    )
+
+
+@cocotb.test()
+async def no_path_from_an_input_to_an_output(dut: Any) -> None:
+    """Inputs that change between clock edges, TREADY above all, move no output."""
+    await started(dut)
+    chance = Random(5)
+    inputs = [dut.m_axis_tready, dut.s_axis_tvalid, dut.s_axis_tlast, dut.s_axis_tdata]
+    outputs = [dut.s_axis_tready, dut.m_axis_tvalid, dut.m_axis_tlast, dut.m_axis_tdata]
+    for _ in range(4 * SPEC.latency + 50):
+        await Timer(2, "ns")
+        before = [str(pin.value) for pin in outputs]
+        for pin in inputs:
+            pin.value = chance.getrandbits(len(pin))
+        await Timer(2, "ns")
+        for pin, level in zip(outputs, before, strict=True):
+            assert str(pin.value) == level, f"{pin._name} changed between clock edges"
+        await RisingEdge(dut.clk)

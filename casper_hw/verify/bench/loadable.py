@@ -1,0 +1,149 @@
+"""Loads a core over AXI4-Lite with cocotbext-axi, and tests its register map and switch-over."""
+
+import itertools
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from random import Random
+from typing import Any
+
+import cocotb
+from cocotb.triggers import ClockCycles, gather, with_timeout
+from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp
+
+from .driver import PERIOD_NS, Base
+from .spec import Readings, Vector
+from .tests import SPEC, check_codes, started, streamed
+
+SETTINGS = SPEC.settings["loadable"]
+ADDRESS, STATUS = SETTINGS["addresses"], SETTINGS["status"]
+OWN, *OTHERS = SETTINGS["sets"]
+# Enough for a row in hand to finish, and then for the image to be copied.
+COMMIT_CYCLES = 4 * (SPEC.latency + len(OWN["image"]) + 10)
+
+
+class Host:
+    """Does what the C header's loader does."""
+
+    def __init__(self, dut: Any) -> None:
+        logging.getLogger(f"cocotb.{dut._name}.s_axil").setLevel(logging.ERROR)
+        self.bus = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), dut.clk)
+
+    def pause_at_random(self, chance: Random) -> None:
+        write, read = self.bus.write_if, self.bus.read_if
+        for channel in (write.aw_channel, write.w_channel, write.b_channel):
+            channel.set_pause_generator(chance.random() < 0.5 for _ in itertools.count())
+        for channel in (read.ar_channel, read.r_channel):
+            channel.set_pause_generator(chance.random() < 0.5 for _ in itertools.count())
+
+    async def write(self, address: int, words: Sequence[int], size: int = 4) -> bool:
+        """Whether the core accepted every word."""
+        data = b"".join(word.to_bytes(size, "little") for word in words)
+        return bool((await _in_time(self.bus.write(address, data))).resp == AxiResp.OKAY)
+
+    async def read(self, address: int, count: int = 1) -> list[int] | None:
+        """The words, or None if the core refused one."""
+        reply = await _in_time(self.bus.read(address, 4 * count))
+        words = [int.from_bytes(reply.data[4 * at :][:4], "little") for at in range(count)]
+        return words if reply.resp == AxiResp.OKAY else None
+
+    async def stage(self, image: list[int]) -> None:
+        assert await self.write(ADDRESS["image"], image), "the core refused an image that fits"
+
+    async def read_back(self, image: list[int]) -> None:
+        assert await self.read(ADDRESS["image"], len(image)) == image, "the read-back differs"
+
+    async def commit(self) -> None:
+        assert await self.write(ADDRESS["commit"], [1]), "the core refused a commit"
+        await self.wait_until_loaded()
+
+    async def wait_until_loaded(self) -> None:
+        for _ in range(COMMIT_CYCLES):
+            if await self.read(ADDRESS["status"]) == [STATUS["loaded"]]:
+                return
+        raise AssertionError("the commit never finished")
+
+
+@cache
+def host_of(driver: Base) -> Host:
+    return Host(driver.dut)
+
+
+async def _in_time(transfer: Any) -> Any:
+    return await with_timeout(transfer, 20 * COMMIT_CYCLES * PERIOD_NS, "ns")
+
+
+async def prepare(driver: Base) -> None:
+    """A core with loadable weights takes no row until it has some. A threshold starts at 0."""
+    host, dut = host_of(driver), driver.dut
+    blank = SETTINGS["starts_blank"]
+    status = await host.read(ADDRESS["status"])
+    assert status == [0 if blank else STATUS["loaded"]], f"the status after a reset is {status}"
+    if blank:
+        ready = dut.in_ready if SPEC.driver == "plain" else dut.s_axis_tready
+        assert str(ready.value) == "0", "the core is ready for rows before it has weights"
+        await host.stage(OWN["image"])
+        await host.commit()
+
+
+def vectors_of(parameters: dict[str, Any]) -> list[Vector]:
+    """The same rows for each set of parameters, with that set's answers. 0 is no file's row."""
+    pairs = zip(SETTINGS["rows"], parameters["answers"], strict=True)
+    return [Vector(0, parameters["name"], tuple(row), tuple(answer)) for row, answer in pairs]
+
+
+@cocotb.test()
+async def registers_read_back_and_refuse(dut: Any) -> None:
+    """With pauses on all five channels. A refused write changes nothing."""
+    host = host_of(await started(dut))
+    host.pause_at_random(Random(6))
+    image = OTHERS[0]["image"]
+    _, identifier = await gather(host.stage(image), host.read(ADDRESS["id"]))
+    assert identifier == [SETTINGS["identifier"]], f"the ID register holds {identifier}"
+    for address, word in SETTINGS["refused_writes"]:
+        assert not await host.write(address, [word]), f"{word:#x} was accepted at {address:#x}"
+    assert not await host.write(ADDRESS["image"], [0], size=1), "a write of one byte was accepted"
+    for address in SETTINGS["refused_reads"]:
+        assert await host.read(address) is None, f"a read of {address:#x} was answered"
+    await host.read_back(image)
+
+
+@cocotb.test()
+async def any_loadable_parameters(dut: Any) -> None:
+    """The greatest, the least and random ones give the integer model's answers: nothing wraps."""
+    driver = await started(dut)
+    host = host_of(driver)
+    for parameters in OTHERS:
+        await host.stage(parameters["image"])
+        await host.commit()
+        vectors = vectors_of(parameters)
+        check_codes(vectors, await streamed(driver, vectors, None))
+
+
+@cocotb.test()
+async def switch_over_in_mid_stream(dut: Any) -> None:
+    """Rows give the old set's answers up to some row, and the new set's from there on."""
+    driver = await started(dut)
+    driver.spec = replace(SPEC, initiation_interval=SPEC.initiation_interval + COMMIT_CYCLES)
+    host, chance = host_of(driver), Random(7)
+
+    async def commit_soon(image: list[int]) -> None:
+        await ClockCycles(dut.clk, chance.randint(2, 2 * SPEC.initiation_interval + 4))
+        assert await host.write(ADDRESS["commit"], [1]), "the core refused a commit"
+        await host.read_back(image)
+        await host.wait_until_loaded()
+
+    for old, new, pauses in ((OWN, OTHERS[0], None), (OTHERS[0], OWN, chance)):
+        await host.stage(new["image"])
+        before, after = vectors_of(old), vectors_of(new)
+        results, _ = await gather(streamed(driver, before, pauses), commit_soon(new["image"]))
+        answers = [result.codes for result in results]
+        assert _switches_once(answers, before, after), "a result mixes two sets of parameters"
+        check_codes(after, await streamed(driver, after, None))
+
+
+def _switches_once(answers: list[Readings], before: list[Vector], after: list[Vector]) -> bool:
+    """The first row is taken before the commit, so the staged image must not touch it."""
+    old, new = ([vector.expected for vector in vectors] for vectors in (before, after))
+    return any(answers == old[:rows] + new[rows:] for rows in range(1, len(answers) + 1))
