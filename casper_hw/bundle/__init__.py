@@ -1,0 +1,1 @@
+"""A bundle on disk: what it holds, and how it is replaced without losing anything."""
