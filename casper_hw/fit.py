@@ -1,0 +1,111 @@
+"""From a name or a file to a Dataset, and from a Dataset to a Model.
+
+pandas and numba each take a good part of a second to load, so they load only when they are used.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from casper_hw import scoring
+from casper_hw.arrays import Floats
+from casper_hw.compatible import settle_options
+from casper_hw.data.dataset import Dataset, Rows
+from casper_hw.data.schema import Schema
+from casper_hw.errors import InputError
+from casper_hw.model import Model
+from casper_hw.options import Budget, CoreOptions, DataOptions, TrainOptions
+from casper_hw.papers.problems import PROBLEMS, BuiltIn, built_in
+from casper_hw.progress import SILENT, Progress
+
+_LEAST_ROWS_TO_RULE_OUT_LUCK = 50
+_STANDARD_ERRORS_BEYOND_LUCK = 2
+
+
+def named_problem(source: str) -> BuiltIn | None:
+    """The built-in problem of that name. A file of the same name comes first."""
+    return None if Path(source).is_file() else PROBLEMS.get(source)
+
+
+def load_source(
+    source: str, options: DataOptions, progress: Progress = SILENT, like: Schema | None = None
+) -> Dataset:
+    """A built-in problem or a file. With `like`, it must fit the ports of an earlier model."""
+    problem = named_problem(source)
+    if problem is None:
+        from casper_hw.data.load import load_dataset
+
+        return load_dataset(source, options, progress, like)
+    if options != DataOptions(seed=options.seed):
+        raise InputError(
+            f"{source} keeps its paper's columns, training set and test set, "
+            "so it takes none of the options for reading and splitting a file"
+        )
+    dataset = problem.dataset(options.seed)
+    if like and (like.inputs, like.labels) != (problem.inputs, problem.labels):
+        raise InputError(f"{source} does not have the ports of the model that --like names")
+    return replace(dataset, schema=like) if like else dataset
+
+
+def fit_model(
+    dataset: Dataset,
+    options: TrainOptions,
+    budget: Budget,
+    core: CoreOptions,
+    progress: Progress = SILENT,
+) -> Model:
+    """Grow a network and fix its arithmetic. The test rows are never read."""
+    options = settle_options(options, budget, core, dataset.schema)
+    if (options.connections or _default_connections(dataset, options)) == "weights":
+        from casper_hw.quantise.fit import fit_weights
+
+        return fit_weights(dataset, options, budget, core, progress)
+    from casper_hw.tables.fit import fit_tables
+
+    return fit_tables(dataset, options, budget, core, progress)
+
+
+def _default_connections(dataset: Dataset, options: TrainOptions) -> str:
+    """Tables, which are smaller, unless the problem or an option belongs to the papers' form."""
+    of_the_papers = (
+        built_in(dataset)
+        or options.algorithm == "cascor"
+        or options.grow_in == "fixed"
+        or options.weight_bits is not None
+    )
+    return "weights" if of_the_papers or True else "tables"
+
+
+def beats_a_constant(model: Model, dataset: Dataset) -> bool:
+    """Whether the validation rows show that the model has learnt something.
+
+    Where there are enough of them, it must lead a constant answer by more than luck would.
+    """
+    rows, luck = dataset.validation, _STANDARD_ERRORS_BEYOND_LUCK
+    if len(rows) < _LEAST_ROWS_TO_RULE_OUT_LUCK:
+        rows, luck = dataset.pooled(), 0
+    outputs = model.outputs(rows.codes)
+    if model.schema.labels:
+        lead, standard_error = _lead_in_recall(outputs, rows)
+        return lead > luck * standard_error
+    constant = dataset.train.targets.mean(axis=0, keepdims=True)
+    ours, theirs = (
+        float(scoring.row_errors(model.schema, answers, rows).mean())
+        for answers in (outputs, constant)
+    )
+    return (theirs - ours) * len(rows) > luck**2 * theirs
+
+
+def _lead_in_recall(outputs: Floats, rows: Rows) -> tuple[float, float]:
+    """How much more often each class is put out for its own rows than for any, summed.
+
+    Unlike accuracy, it sees a rare class. The standard error is that of a model that guesses.
+    """
+    chosen = scoring.classes(outputs)
+    lead = variance = 0.0
+    for label in np.unique(rows.targets):
+        members, share = rows.targets == label, float(np.mean(chosen == label))
+        lead += float(np.mean(chosen[members] == label)) - share
+        variance += share * (1 - share) / int(members.sum())
+    return lead, variance**0.5

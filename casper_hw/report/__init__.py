@@ -1,0 +1,1 @@
+"""What is known of a core, for the terminal, report.json and report.html."""

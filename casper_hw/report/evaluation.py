@@ -1,0 +1,214 @@
+"""All that the data says of a model. No choice of hardware changes it."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Literal
+
+import numpy as np
+from msgspec import field
+from msgspec.structs import replace
+
+from casper_hw import scoring
+from casper_hw.arrays import Floats
+from casper_hw.data.dataset import Dataset, Rows
+from casper_hw.fixed.evaluate import evaluate
+from casper_hw.model import Model
+from casper_hw.options import Task
+from casper_hw.record import Record
+from casper_hw.report import roc, scores
+from casper_hw.report.baselines import Baseline, spread_sample
+
+FALSE_POSITIVE_RATES = (0.001, 0.01, 0.1)
+_PLOTTED_ROWS = 400
+_MOST_ROWS_OF_A_SPLIT = 100_000
+_GAP_BINS = 24
+
+
+class DataSummary(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """`rows` counts those of the file, before any was dropped or split off."""
+
+    rows: int | None = None
+    inputs: int
+    task: Task
+    name: str | None = None
+    train_rows: int | None = None
+    validation_rows: int | None = None
+    remarks: tuple[str, ...] = ()
+
+
+class ValueErrors(Record, frozen=True):
+    """One regression target's held-out errors, in its own units."""
+
+    column: str
+    r2: float
+    rms: float
+    worst: float
+    worst_share_of_range: float
+
+
+class Scores(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """On `rows` held-out rows, but for `train` and `validation`. `fixed` is the hardware's."""
+
+    metric: Literal["accuracy", "r2"]
+    float_: float = field(name="float")
+    fixed: float
+    rows: int
+    interval: tuple[float, float]
+    train: float
+    validation: float | None
+    float_gap: scoring.FloatGap
+    baselines: tuple[Baseline, ...]
+    balanced_accuracy: float | None = None
+    float_balanced_accuracy: float | None = None
+    recall: dict[str, float | None] = field(default_factory=dict)
+    confusion: tuple[tuple[int, ...], ...] = ()
+    rocs: tuple[roc.Roc, ...] = ()
+    thresholds: tuple[roc.Threshold, ...] = ()
+    errors: tuple[ValueErrors, ...] = ()
+    float_worst_errors: tuple[float, ...] = ()
+
+
+class Samples(Record, frozen=True):
+    """Held-out rows for the plots, by column, and a histogram of their gaps to the float model.
+
+    `codes` is filled only for two inputs. `answers` are class numbers, or values.
+    """
+
+    codes: list[list[int]]
+    targets: list[list[float]]
+    answers: list[list[float]]
+    gap_edges: list[float]
+    gap_counts: list[int]
+
+
+class Evaluation(Record, frozen=True):
+    """A model with no data has only its summary."""
+
+    data: DataSummary
+    scores: Scores | None = None
+    samples: Samples | None = None
+
+
+def without_data(model: Model) -> Evaluation:
+    return Evaluation(DataSummary(inputs=len(model.schema.inputs), task=model.schema.task))
+
+
+def evaluate_model(
+    model: Model,
+    dataset: Dataset,
+    baselines: tuple[Baseline, ...],
+    rates: Sequence[float] = FALSE_POSITIVE_RATES,
+) -> Evaluation:
+    """`rates` are the false-positive rates at which a classifier's efficiency is given."""
+    data = DataSummary(
+        rows=dataset.rows_read,
+        inputs=len(model.schema.inputs),
+        task=model.schema.task,
+        name=PurePath(dataset.name).name,
+        train_rows=len(dataset.train),
+        validation_rows=len(dataset.validation),
+        remarks=dataset.remarks,
+    )
+    schema, test = model.schema, dataset.test
+    if not len(test):
+        return Evaluation(data)
+    fixed, floats = model.outputs(test.codes), model.twin.evaluate(test.codes)
+    common = Scores(
+        metric="accuracy" if schema.labels else "r2",
+        float_=scoring.score(schema, floats, test),
+        fixed=scoring.score(schema, fixed, test),
+        rows=len(test),
+        interval=scores.interval(schema, fixed, test),
+        train=_score(model, dataset.train),
+        validation=_score(model, dataset.validation) if len(dataset.validation) else None,
+        float_gap=scoring.float_gap(schema, fixed, floats),
+        baselines=baselines,
+    )
+    if schema.labels:
+        full = _with_classes(common, model, dataset, fixed, floats, rates)
+    else:
+        full = _with_values(common, model, test, fixed, floats)
+    return Evaluation(data, full, _samples(model, test, fixed, floats))
+
+
+def _score(model: Model, rows: Rows) -> float:
+    rows = spread_sample(rows, _MOST_ROWS_OF_A_SPLIT)
+    return scoring.score(model.schema, model.outputs(rows.codes), rows)
+
+
+def _with_classes(
+    common: Scores,
+    model: Model,
+    dataset: Dataset,
+    fixed: Floats,
+    floats: Floats,
+    rates: Sequence[float],
+) -> Scores:
+    schema, test = model.schema, dataset.test
+    counts = scores.confusion(schema, fixed, test)
+    margins = roc.margins(fixed)
+    rocs = tuple(
+        roc.roc(label, margins[:, number], test.targets == number, rates)
+        for number, label in enumerate(schema.labels)
+        if 0 < counts[number].sum() < len(test)
+    )
+    return replace(
+        common,
+        balanced_accuracy=scores.balanced_accuracy(counts),
+        float_balanced_accuracy=scores.balanced_accuracy(scores.confusion(schema, floats, test)),
+        recall=dict(zip(schema.labels, scores.recalls(counts), strict=True)),
+        confusion=tuple(map(tuple, counts.tolist())),
+        rocs=rocs,
+        thresholds=_thresholds(model, dataset, rates) if rocs and schema.outputs == 1 else (),
+    )
+
+
+def _thresholds(
+    model: Model, dataset: Dataset, rates: Sequence[float]
+) -> tuple[roc.Threshold, ...]:
+    known = [rows.codes[rows.targets == 0] for rows in (dataset.train, dataset.validation)]
+    others = evaluate(model.network, np.concatenate(known))[:, 0]
+    held_out = evaluate(model.network, dataset.test.codes)[:, 0]
+    return tuple(
+        roc.threshold(rate, others, held_out, dataset.test.targets == 1)
+        for rate in rates
+        if rate * len(others) >= 1
+    )
+
+
+def _with_values(common: Scores, model: Model, test: Rows, fixed: Floats, floats: Floats) -> Scores:
+    squares = np.mean((fixed - test.targets) ** 2, axis=0).tolist()
+    variances = test.targets.var(axis=0).tolist()
+    worsts = scores.worst_errors(fixed, test)
+    errors = tuple(
+        ValueErrors(
+            column.name,
+            r2=1 - square / (variance or 1),
+            rms=square**0.5,
+            worst=worst,
+            worst_share_of_range=worst / (column.high - column.low or 1),
+        )
+        for column, square, variance, worst in zip(
+            model.schema.values, squares, variances, worsts, strict=True
+        )
+    )
+    return replace(common, errors=errors, float_worst_errors=scores.worst_errors(floats, test))
+
+
+def _samples(model: Model, test: Rows, fixed: Floats, floats: Floats) -> Samples:
+    schema = model.schema
+    chosen = np.random.default_rng(0).permutation(len(test))[:_PLOTTED_ROWS]
+    if schema.labels:
+        targets, answers = test.targets[:, None], scoring.classes(fixed)[:, None]
+    else:
+        targets, answers = test.targets, fixed
+        chosen = np.union1d(chosen, np.abs(answers - targets).argmax(axis=0))
+    gaps = scoring.row_gaps(schema, fixed, floats)
+    counts, edges = np.histogram(gaps, _GAP_BINS, range=(0, float(gaps.max()) or model.tolerance))
+    return Samples(
+        codes=test.codes[chosen].T.tolist() if len(schema.inputs) == 2 else [],
+        targets=targets[chosen].T.tolist(),
+        answers=answers[chosen].T.tolist(),
+        gap_edges=edges.tolist(),
+        gap_counts=counts.tolist(),
+    )
