@@ -78,7 +78,7 @@ def _merit(head: list[str], separator: str) -> float:
     even = [line.cells for line in lines if len(line.cells) == width]
     sample = [cell for cells in even[-5:] for cell in cells[:50]]
     readable = sum(not cell or is_number(cell) or is_date(cell) for cell in sample) / len(sample)
-    merit = len(even) / len(lines) + readable
+    merit = len(even) / len(lines) + readable + 0.2 * (len(even) == len(lines))
     return merit * _LIKELIHOOD[separator]
 
 

@@ -1,5 +1,6 @@
 """From a file to a Dataset for training, or to port codes for prediction."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,9 +39,11 @@ def load_dataset(
 ) -> Dataset:
     """Read, code and split a file. With `like`, it must fit the ports of an earlier model."""
     progress.step("Reading")
-    table = read_table(source, options, progress, like.columns if like else ())
-    test = read_table(options.test, options, progress, table.columns) if options.test else None
-    return make_dataset(table, options, progress, like, test)
+    remarks = _Remarks(progress)
+    table = read_table(source, options, remarks, like.columns if like else ())
+    test = read_table(options.test, options, remarks, table.columns) if options.test else None
+    dataset = make_dataset(table, options, remarks, like, test)
+    return replace(dataset, remarks=tuple(remarks.said))
 
 
 def load_codes(
@@ -162,4 +165,4 @@ def _coded(table: Table, schema: Schema, progress: Progress, *, strict: bool) ->
 
 def _weighted(rows: Rows, by_class: Floats) -> Rows:
     weights = by_class[rows.targets]
-    return Rows(rows.codes, rows.targets, weights * len(rows) / (weights.sum() or 1), rows.groups)
+    return replace(rows, weights=weights * len(rows) / (weights.sum() or 1))

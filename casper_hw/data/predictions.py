@@ -29,6 +29,7 @@ def write_predictions(
     if values is not None:
         header += [column.name for column in schema.values]
         header += [f"score_{label}" for label in schema.labels]
+        values = _tidied(schema, values)
     labels = np.array([as_text(label) for label in schema.labels], dtype=object)
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(as_text(name) for name in header)
@@ -40,6 +41,21 @@ def write_predictions(
         cells = np.column_stack(columns)
         cells[~complete[block]] = ""
         writer.writerows(cells.tolist())
+
+
+def _tidied(schema: Schema, values: Floats) -> Floats:
+    """Values on a declared decimal step, without the float error that makes 3 x 0.1 long."""
+    tidied = values.astype(float)
+    for place, column in enumerate(schema.values):
+        if port := column.format:
+            for digits in range(12):
+                if (round(port.scale, digits), round(port.offset, digits)) == (
+                    port.scale,
+                    port.offset,
+                ):
+                    tidied[:, place] = tidied[:, place].round(digits)
+                    break
+    return tidied
 
 
 def as_text(label: str) -> str:

@@ -30,7 +30,7 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _ENCODINGS = ("utf_8", "utf_16", "utf_32", "cp1252", "cp1251")
-_TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt", re.IGNORECASE)
 
 
 def read_table(
@@ -40,7 +40,7 @@ def read_table(
     name, content = Path(source).name, _content(source)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{name} is an old or a protected workbook; save it as .xlsx or .csv")
-    if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
+    if content.startswith(b"PAR1\x15"):
         with _damage_refused(name):
             return containers.read_parquet(name, content)
     with _damage_refused(name):
@@ -99,10 +99,11 @@ def _decoded(name: str, content: bytes, encoding: str | None, progress: Progress
     allowed = [encoding] if encoding else list(_ENCODINGS)
     match = charset_normalizer.from_bytes(content, cp_isolation=allowed, threshold=10).best()
     if match is None:
-        raise InputError(f"{name} is not text in {' or '.join(allowed)}; give --encoding")
+        raise InputError(f"{name} is not text in {encoding or 'a usual encoding'}; give --encoding")
     if not (encoding or match.encoding.startswith(("utf", "ascii"))):
         progress.say(f"{name}: read as {match.encoding}; --encoding names another code page.")
-    return str(match).encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\0", b"")
+    text = str(match).encode()
+    return text.replace(b"\0", b"").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 @contextmanager
@@ -118,20 +119,16 @@ def _damage_refused(name: str) -> Iterator[None]:
 
 
 def _without_total(table: Table, progress: Progress) -> Table:
-    """Without a last row that sums up the others."""
-    if len(table) < 5:
-        return table
-    first = table.frame.iloc[:, 0]
-    last, numeric = table.frame.iloc[-1], table.frame.select_dtypes("number")
-    titled = (
-        bool(_TOTAL.fullmatch(str(last.iloc[0]).strip(" :"))) and (first == last.iloc[0]).sum() == 1
-    )
-    summed = [
-        bool(np.isclose(2 * last[name], cells.sum(), rtol=1e-4))
-        for name, cells in numeric.items()
-        if np.isfinite(last[name]) and last[name] not in (0, 1)
-    ]
-    if (titled and (any(summed) or last.isna().any())) or (len(summed) > 1 and all(summed)):
+    """Without a last row that holds the sums of the others, where that cannot be chance."""
+    last = table.frame.iloc[-1]
+    with np.errstate(all="ignore"):
+        summed = [
+            np.isclose(2 * float(last[name]), cells.astype(float).sum(), rtol=1e-4, atol=0)
+            for name, cells in table.frame.select_dtypes("number").items()
+            if np.isfinite(last[name]) and last[name] not in (0, 1)
+        ]
+    titled = _TOTAL.fullmatch(str(last.iloc[0]).strip(" :")) and len(table) > 2
+    if (titled and any(summed)) or (len(table) > 20 and len(summed) > 1 and all(summed)):
         progress.say(f"{table.name}: left out the totals in {table.unit} {table.frame.index[-1]}.")
         return table.take(np.arange(len(table) - 1))
     return table

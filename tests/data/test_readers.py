@@ -1,0 +1,216 @@
+import bz2
+import csv
+import gzip
+import io
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from casper_hw.data import limits, read
+from casper_hw.data.load import load_dataset
+from casper_hw.errors import InputError
+from casper_hw.options import DataOptions
+from tests.data.samples import assert_same_rows, load, motors, parts, said
+
+FRAME = motors()
+CLEAN = FRAME.to_csv(index=False)
+HEADER, BODY = CLEAN.split("\n", 1)
+GERMAN = FRAME.to_csv(index=False, sep=";", decimal=",")
+
+
+def saved(save):
+    stream = io.BytesIO()
+    save(stream)
+    return stream.getvalue()
+
+
+def workbook(stream):
+    with pd.ExcelWriter(stream, engine="openpyxl") as book:
+        FRAME.to_excel(book, sheet_name="runs", index=False, startrow=2, startcol=1)
+        book.sheets["runs"]["B1"] = "Bench 4"
+        FRAME.head(50).to_excel(book, sheet_name="old", index=False)
+
+
+def with_line(number, text):
+    lines = CLEAN.splitlines()
+    return "\n".join([*lines[: number - 1], text, *lines[number - 1 :]]) + "\n"
+
+
+SAME_TABLE = {
+    "tabs": FRAME.to_csv(index=False, sep="\t"),
+    "bars": FRAME.to_csv(index=False, sep="|"),
+    "aligned with spaces": FRAME.to_string(index=False),
+    "commented header": "# " + FRAME.to_csv(index=False, sep=" "),
+    "decimal commas": GERMAN,
+    "decimal commas and tabs": GERMAN.replace(";", "\t"),
+    "decimal commas and spaces": GERMAN.replace(";", " "),
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "thousands points": re.sub(r";(\d)(\d{3});", r";\1.\2;", GERMAN),
+    "thousands commas": re.sub(r",(\d)(\d{3}),", r',"\1,\2",', CLEAN),
+    "hexadecimal": FRAME.assign(speed=FRAME.speed.map(hex)),
+    "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "all quoted": FRAME.to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "padded": CLEAN.replace(",", " ,  "),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "Windows-1252": GERMAN.replace("\n", "\r\n").encode("cp1252"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "separate accents": unicodedata.normalize("NFD", CLEAN),
+    "title": "Bench 4, second run\n\n" + CLEAN,
+    "padded title": "Bench 4,,,\nSerial,1234,,\n,,,\n" + CLEAN,
+    "units": f"{HEADER}\n[mm],rpm,,\n{BODY}",
+    "group names": "motor,motor,,result\n" + CLEAN,
+    "declared separator": "sep=;\n" + GERMAN,
+    "blank rows": with_line(9, "\n  \n,,,") + ",,,\n\n",
+    "comment": with_line(9, "# paused here"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators in the body": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
+    "totals": CLEAN + f"{FRAME['größe'].sum():.2f},{FRAME.speed.sum()},,\n",
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xlsx": saved(workbook),
+    "Parquet": saved(FRAME.to_parquet),
+    "npz": saved(lambda s: np.savez(s, **{k: np.array(v.tolist()) for k, v in FRAME.items()})),
+}
+
+
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_each_form_gives_the_clean_files_data_set(tmp_path, form):
+    dataset, clean = load(tmp_path, SAME_TABLE[form]), load(tmp_path, CLEAN)
+    assert dataset.schema == clean.schema
+    assert clean.schema.labels == ("Störung", "ok")
+    assert_same_rows(dataset, clean)
+
+
+@pytest.mark.parametrize("text", [BODY, BODY.rstrip(), "Bench 4\n" + BODY, BODY.replace(",", " ")])
+def test_a_file_with_no_header_loses_no_row(tmp_path, text):
+    dataset = load(tmp_path, text)
+    assert [column.name for column in dataset.schema.inputs] == ["column1", "column2", "column3"]
+    assert_same_rows(dataset, load(tmp_path, CLEAN))
+
+
+@pytest.mark.parametrize("header", ["0,1,2,3", "400,410,420,kind"])
+def test_a_header_of_numbers_is_no_row(tmp_path, header):
+    frame = (
+        FRAME.assign(colour=0.5)
+        if "kind" in header
+        else FRAME.assign(colour=0.5, state=FRAME["größe"] * 2)
+    )
+    dataset = load(tmp_path, header + "\n" + frame.to_csv(index=False, header=False))
+    assert (dataset.rows_read, dataset.schema.columns) == (120, tuple(header.split(",")))
+
+
+def test_a_table_of_text_alone_finds_its_header(tmp_path):
+    frame = FRAME[["colour", "state"]]
+    assert load(tmp_path, frame).schema.columns == ("colour", "state")
+    assert load(tmp_path, frame.to_csv(index=False, header=False)).rows_read == 120
+
+
+def test_options_settle_the_layout(tmp_path):
+    text = "1:2:3:4\n" + CLEAN.replace(",", ":")
+    dataset = load(tmp_path, text.encode("cp850"), skip_rows=1, separator=":", encoding="cp850")
+    assert dataset.schema == load(tmp_path, CLEAN).schema
+    assert load(tmp_path, BODY, header=True).rows_read == 119
+    assert load(tmp_path, SAME_TABLE["xlsx"], sheet="old").rows_read == 50
+    assert "--sheet" in said(load(tmp_path, SAME_TABLE["xlsx"]))
+
+
+def test_a_mark_that_could_be_either_needs_the_option(tmp_path):
+    whole = FRAME.drop(columns="größe")
+    for separator, mark, thousands in [(";", ".", "comma"), ("\t", ",", "point")]:
+        text = whole.to_csv(index=False, sep=separator)
+        text = re.sub(r"(?m)^(\d)(\d{3})", rf"\1{mark}\2", text)
+        with pytest.raises(InputError, match=r"line \d.*--decimal"):
+            load(tmp_path, text)
+        assert_same_rows(load(tmp_path, text, decimal=thousands), load(tmp_path, whole))
+
+
+def test_blank_and_repeated_names_become_distinct(tmp_path):
+    assert load(tmp_path, "a,,a,A\n" + BODY).schema.columns == ("a", "column2", "a_3", "A")
+
+
+def test_npz_takes_y_as_the_target(tmp_path):
+    inputs, target = FRAME[["größe", "speed"]].to_numpy(), FRAME["größe"].to_numpy() * 3
+    schema = load(tmp_path, saved(lambda stream: np.savez(stream, y=target, X=inputs))).schema
+    assert [column.name for column in schema.inputs + schema.values] == ["X1", "X2", "y"]
+
+
+def pattern_lines(rows, between):
+    random = np.random.default_rng(0)
+    one_hot = ["1 0 0", "0 1 0", "0 0 1"]
+    return "".join(
+        f"{random.random():.2f} {row % 3 * 5}{between}{one_hot[row % 3]} \n" for row in range(rows)
+    )
+
+
+def test_fann_files_give_one_hot_classes(tmp_path):
+    dataset = load(tmp_path, "60 2 3\n" + pattern_lines(60, " \n"))
+    assert (dataset.rows_read, dataset.schema.labels) == (60, ("y1", "y2", "y3"))
+    np.testing.assert_array_equal(dataset.train.codes[:, 1], dataset.train.targets * 5)
+
+
+def test_three_columns_of_whole_numbers_are_not_taken_for_fann(tmp_path):
+    rows = np.random.default_rng(0).integers(0, 200, (40, 3))
+    text = "5 2 1\n" + "".join(f"{a} {b} {c}\n" for a, b, c in rows)
+    assert load(tmp_path, text).rows_read == 41
+
+
+def test_proben1_files_keep_their_own_split(tmp_path):
+    head = "bool_in=0\nreal_in=2\nbool_out=3\nreal_out=0\n"
+    head += "training_examples=30\nvalidation_examples=16\ntest_examples=14\n"
+    dataset = load(tmp_path, head + pattern_lines(60, " "))
+    assert [len(rows) for rows in parts(dataset)] == [30, 16, 14]
+    assert np.concatenate([rows.targets for rows in parts(dataset)]).tolist() == [0, 1, 2] * 20
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        (HEADER, "no rows"),
+        (with_line(40, "1.5,7,ok"), "line 40: 3 cells"),
+        (with_line(40, "1,5,7,red,ok"), "line 40: 5 cells"),
+        (with_line(2, "1,5,7,red,ok"), "line 2: 5 cells"),
+        (with_line(40, '1.5,7,"red,ok'), "line 40"),
+        (with_line(40, '1.5,7,red,"ok'), "line 40"),
+        (with_line(40, HEADER), "line 40"),
+        (with_line(2, "1.5,7OO,red,ok"), "line 2, column 'speed': '7OO' is not a number"),
+        (with_line(40, '1.5,7,"dark\nred",ok\n\n1.5,fast,red,ok'), "line 43, column 'speed'"),
+        (with_line(40, "inf,7,red,ok"), "line 40.*too large"),
+        (with_line(40, "1.5,7,red,OK"), "line 40.*slip for 'ok'"),
+        (FRAME.assign(speed=FRAME.speed.astype(str) + " rpm"), "line 2.*is not a number"),
+        (FRAME.assign(state="ok"), "only one class"),
+        (FRAME[["speed"]], "at least one input"),
+        (FRAME.head(5), "too few"),
+        ("61 2 3\n" + pattern_lines(60, "\n"), "declares 61 rows"),
+        ("2 2 1\n0 1\n1\n1 x\n0\n", "line 4: 'x'"),
+        ("bool_in=0\nreal_out=2\n", "line 2.*real_in"),
+        (SAME_TABLE["gzip"][:-20], "damaged"),
+        (SAME_TABLE["xlsx"][:-20], "damaged"),
+        (SAME_TABLE["Parquet"][:-20], "damaged"),
+        (saved(lambda stream: np.savez(stream, X=np.array([{}, {}]))), "cannot be read"),
+        (",".join(["1"] * (limits.MAX_COLUMNS + 1)), "limit of 2,048 columns"),
+        ("99999999999 2 1\n0 1\n1\n", "limit of 10,000,000 rows"),
+        (motors(900).assign(state=[f"s{row // 3}" for row in range(900)]), "limit of 256 classes"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 60 else "",
+)
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause) as refusal:
+        load(tmp_path, content)
+    assert "\n" not in str(refusal.value)
+
+
+def test_a_missing_file_or_a_folder_is_refused(tmp_path):
+    for path in (tmp_path / "absent.csv", tmp_path):
+        with pytest.raises(InputError, match="Cannot read"):
+            load_dataset(str(path), DataOptions())
+
+
+def test_unpacking_stops_at_the_size_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(read, "MAX_BYTES", 10_000)
+    with pytest.raises(InputError, match="limit of 10,000 bytes"):
+        load(tmp_path, gzip.compress(b"1,2\n" * 100_000))
