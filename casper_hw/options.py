@@ -59,6 +59,7 @@ class Budget:
     max_luts: int | None = None
     max_latency: int | None = None
     min_score: float | None = None
+    max_error: float | None = None
 
 
 class CoreOptions(Record, frozen=True, kw_only=True):

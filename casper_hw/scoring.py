@@ -65,3 +65,8 @@ def float_gap(schema: Schema, fixed: Floats, floats: Floats) -> FloatGap:
     gaps = row_gaps(schema, fixed, floats)
     agreement = float(np.mean(classes(fixed) == classes(floats))) if schema.labels else None
     return FloatGap(float(np.sqrt(np.mean(gaps**2))), float(gaps.max()), agreement)
+
+
+def worst_error(schema: Schema, outputs: Floats, rows: Rows) -> float:
+    """A regression's largest error, as a share of the target's range in the training rows."""
+    return float(row_gaps(schema, outputs, rows.targets).max())

@@ -20,6 +20,7 @@ from casper_hw.options import (
     TowerSize,
     TrainOptions,
 )
+from casper_hw.verify.result import Simulator, VerifyOptions
 
 Data = Annotated[
     str, typer.Argument(metavar="DATA", help="A table, or a built-in name such as two-spirals.")
@@ -27,7 +28,7 @@ Data = Annotated[
 ModelPath = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A model.json, or the bundle that holds it.")
 ]
-Bundle = Annotated[Path, typer.Argument(metavar="DIR", help="A bundle.")]
+BundlePath = Annotated[Path, typer.Argument(metavar="DIR", help="A bundle.")]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write.")]
 Force = Annotated[
     bool, typer.Option("--force", help="Replace generated files even where they were edited.")
@@ -68,6 +69,18 @@ def _number(text: str) -> float:
 def positive(text: str) -> float:
     if not 0 < _number(text) < math.inf:
         raise typer.BadParameter(f"it must be a positive number, not {text}")
+    return float(text)
+
+
+def percentage(text: str) -> float:
+    if not text.endswith("%"):
+        raise typer.BadParameter(f"it must be a percentage, such as 0.05%, not {text!r}")
+    return positive(text.removesuffix("%")) / 100
+
+
+def rate(text: str) -> float:
+    if not 0 < _number(text) < 1:
+        raise typer.BadParameter(f"it must lie between 0 and 1, not {text}")
     return float(text)
 
 
@@ -139,6 +152,14 @@ _BUDGET = {
     "min_score": Flag(
         "--min-score", float, "Fail below this accuracy or R², such as 0.9.", "X", parser=score
     ),
+    "max_error": Flag(
+        "--max-error",
+        float,
+        "Train until the worst error is under this share of the target's range, such as 0.05%, "
+        "and fail if it is not.",
+        "X%",
+        parser=percentage,
+    ),
 }
 
 _CORE = {
@@ -165,9 +186,19 @@ _CORE = {
     ),
 }
 
+_VERIFY = {
+    "simulator": Flag("--simulator", Simulator, "Default: Icarus."),
+    "exhaustive": Flag("--exhaustive", bool, "Run every input code, if there are at most 2^24."),
+    "formal": Flag("--formal", bool, "Prove with Yosys that the pipeline changes no answer."),
+    "gate_level": Flag("--gate-level", bool, "Run the bench on the synthesised netlist too."),
+    "timeout": Flag("--timeout", float, "The limit on each tool's run.", "SECONDS", parser=positive),
+    "install": Flag("--install/--no-install", bool, "Install a simulator if none is found."),
+}
+
 FLAGS: dict[object, dict[str, Flag]] = {
     DataOptions: _DATA,
     TrainOptions: _TRAIN,
     Budget: _BUDGET,
     CoreOptions: _CORE,
+    VerifyOptions: _VERIFY,
 }

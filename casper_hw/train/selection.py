@@ -61,12 +61,12 @@ def choose(candidates: Sequence[Candidate], negligible: float) -> Candidate:
     """The one with the fewest weights that is as good as the best, in both views."""
     best = least_error(candidates)
     return min(
-        (candidate for candidate in candidates if _as_good(candidate, best, negligible)),
+        (candidate for candidate in candidates if as_good(candidate, best, negligible)),
         key=lambda candidate: (candidate.network.connected.sum(), candidate.error),
     )
 
 
-def _as_good(candidate: Candidate, best: Candidate, negligible: float) -> bool:
+def as_good(candidate: Candidate, best: Candidate, negligible: float) -> bool:
     """Within one paired standard error."""
     gaps = candidate.errors - best.errors
     margins = gaps.std(axis=1) / np.sqrt(gaps.shape[1])

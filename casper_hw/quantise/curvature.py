@@ -1,0 +1,140 @@
+"""A network's loss near its present weights: the gradient, and the Gauss-Newton curvature.
+
+Pruning, rounding and refitting all ask the same question of it: when one weight moves, how much
+is lost, and how should the others move to make up for it?
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from casper_hw.arrays import Flags, Floats, Integers
+from casper_hw.network.arithmetic import Arithmetic
+from casper_hw.network.forward import activations
+from casper_hw.network.losses import Loss
+from casper_hw.network.network import Network
+from casper_hw.scoring import class_scores, probabilities
+from casper_hw.train.patterns import Patterns
+
+# The curvature is estimated from this many pairs of a row and an output.
+MOST_SAMPLES = 4096
+# With more weights than this, each neuron's are taken apart from the others'.
+LARGEST_BLOCK = 1000
+
+
+@dataclass(frozen=True)
+class Block:
+    """Weights by their flat places in `Network.weights`, and the curvature among them."""
+
+    places: Integers
+    matrix: Floats
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """Samples of the columns' values, and of how much each neuron's sum matters to the loss."""
+
+    values: Floats
+    deltas: Floats
+
+    def blocks(self, free: Flags) -> list[Block]:
+        places = np.flatnonzero(free)
+        groups = [places]
+        if len(places) > LARGEST_BLOCK:
+            groups = np.split(places, np.cumsum(free.sum(axis=1))[:-1])
+        return [self._block(group) for group in groups if len(group)]
+
+    def _block(self, places: Integers) -> Block:
+        neurons, columns = np.divmod(places, len(self.values))
+        jacobian = self.deltas[neurons]
+        jacobian *= self.values[columns]
+        return Block(places, jacobian @ jacobian.T)
+
+
+class Point:
+    """One forward pass over the patterns, in float or in the hardware's arithmetic.
+
+    The loss is half the squared error, or the cross-entropy, as a weighted mean over the rows.
+    Arrays have the rows along their last axis.
+    """
+
+    def __init__(
+        self, network: Network, patterns: Patterns, arithmetic: Arithmetic | None = None
+    ) -> None:
+        self.network, self.patterns, self.arithmetic = network, patterns, arithmetic
+        self._neurons = activations(network, patterns.inputs, arithmetic)
+        self.outputs = self._neurons[:, network.hidden :]
+        self._shares = patterns.weights / patterns.weights.sum()
+        self._regression = patterns.loss == Loss.SQUARED
+
+    def moved(self, change: Floats) -> "Point":
+        network = Network(self.network.towers, self.network.weights + change)
+        return Point(network, self.patterns, self.arithmetic)
+
+    @cached_property
+    def values(self) -> Floats:
+        """The bias's 1, the inputs and the hidden neurons (columns, rows)."""
+        hidden = self._neurons[:, : self.network.hidden]
+        return np.vstack([np.ones(len(hidden)), self.patterns.inputs.T, hidden.T])
+
+    @cached_property
+    def _probabilities(self) -> Floats:
+        return probabilities(self.outputs)
+
+    @cached_property
+    def errors(self) -> Floats:
+        """The loss's slope in each output, before the rows are weighted (rows, outputs)."""
+        if self._regression:
+            return self.outputs - self.patterns.targets
+        return self._probabilities[:, -self.network.outputs :] - 0.5 - self.patterns.targets
+
+    @cached_property
+    def loss(self) -> float:
+        if self._regression:
+            return float(self._shares @ (self.errors**2).sum(axis=1)) / 2
+        log_total = class_scores(self.outputs).max(axis=1) - np.log(self._probabilities.max(axis=1))
+        wanted = ((self.patterns.targets + 0.5) * self.outputs).sum(axis=1)
+        return float(self._shares @ (log_total - wanted))
+
+    def gradient(self) -> Floats:
+        return self._deltas(self.values, self.errors.T * self._shares) @ self.values.T
+
+    def curvature(self) -> Curvature:
+        """Exact for few rows. Otherwise the rows that curve the loss most are sampled most."""
+        rows, outputs, scales = _sampled(self._output_curvatures() * self._shares[:, None])
+        directions = np.eye(self.network.outputs)[outputs]
+        if not self._regression and self.network.outputs > 1:
+            directions -= self._probabilities[rows]
+            directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-30)
+        values = np.ascontiguousarray(self.values[:, rows])
+        return Curvature(values, self._deltas(values, directions.T * scales))
+
+    def _output_curvatures(self) -> Floats:
+        """The size of each rank-one part of the loss's curvature in the outputs."""
+        if self._regression:
+            return np.ones(self.outputs.shape)
+        shares = self._probabilities
+        if self.network.outputs == 1:
+            return shares[:, :1] * shares[:, 1:]
+        return shares * np.maximum(1 - 2 * shares + (shares**2).sum(axis=1, keepdims=True), 0)
+
+    def _deltas(self, values: Floats, output_deltas: Floats) -> Floats:
+        hidden, first = self.network.hidden, 1 + self.network.inputs
+        deltas = np.vstack([np.zeros((hidden, values.shape[1])), output_deltas])
+        for neuron in reversed(range(hidden)):
+            readers = self.network.weights[neuron + 1 :, first + neuron]
+            slopes = 0.25 - values[first + neuron] ** 2
+            deltas[neuron] = readers @ deltas[neuron + 1 :] * slopes
+        return deltas
+
+
+def _sampled(sizes: Floats) -> tuple[Integers, Integers, Floats]:
+    """Rows, outputs and the roots of their sizes, scaled up for those that were left out."""
+    flat = sizes.ravel()
+    chances = np.ones(len(flat))
+    if len(flat) > MOST_SAMPLES and flat.any():
+        chances = np.minimum(flat * (MOST_SAMPLES / flat.sum()), 1)
+    chosen = np.flatnonzero(np.random.default_rng(0).random(len(flat)) < chances)
+    rows, outputs = np.divmod(chosen, sizes.shape[1])
+    return rows, outputs, np.sqrt(flat[chosen] / chances[chosen])

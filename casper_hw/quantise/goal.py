@@ -1,0 +1,88 @@
+"""What an integer network must keep of its float twin."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from casper_hw import scoring
+from casper_hw.arrays import Floats
+from casper_hw.data.dataset import Rows
+from casper_hw.data.schema import Schema
+from casper_hw.model import Model
+from casper_hw.network.twin import FloatTwin
+from casper_hw.options import Budget, TrainOptions
+from casper_hw.quantise.probes import probes
+from casper_hw.quantise.subject import Subject
+
+# RMS gaps: in class probability, and as a share of the target's range.
+CLASS_TOLERANCE, VALUE_TOLERANCE = 0.04, 0.01
+# The tolerance and --max-error must also hold on rows that nobody here has seen.
+AIM = 0.75
+# Rounding may add this share to the error, or failing that these amounts.
+ERROR_GROWTH = 0.02
+SPARE_ACCURACY, SPARE_RECALL, SPARE_R2 = 0.001, 0.01, 1e-6
+WORST_ERROR_GROWTH, SPARE_WORST_ERROR = 0.1, 1e-3
+JUDGED_ROWS = 8192
+
+
+def tolerance_of(schema: Schema, options: TrainOptions) -> float:
+    default = CLASS_TOLERANCE if schema.labels else VALUE_TOLERANCE
+    return default if options.tolerance is None else options.tolerance
+
+
+class Goal:
+    """The tolerance, the twin's score in each view of it, and any budget that the twin meets."""
+
+    def __init__(self, subject: Subject, twin: FloatTwin, budget: Budget) -> None:
+        self._subject, self._budget, self._schema = subject, budget, subject.schema
+        self._rows = subject.sample(subject.dataset.pooled(), JUDGED_ROWS)
+        self._codes = probes(subject, self._rows, stream=1).codes
+        self._floats = twin.evaluate(self._codes)
+        self._allowed = self._allowed_errors(self._errors(self._floats))
+        self._floors = list(self._score_floors(twin))
+
+    def is_met(self, model: Model) -> bool:
+        outputs = model.outputs(self._codes)
+        return (
+            scoring.float_gap(self._schema, outputs, self._floats).rms <= AIM * model.tolerance
+            and bool(np.all(self._errors(outputs) <= self._allowed))
+            and all(
+                scoring.score(self._schema, model.outputs(rows.codes), rows) >= floor
+                for rows, floor in self._floors
+            )
+        )
+
+    def _errors(self, outputs: Floats) -> Floats:
+        """The mean error, and then each class's error, or else the worst error."""
+        rows, outputs = self._rows, outputs[: len(self._rows)]
+        errors = scoring.row_errors(self._schema, outputs, rows)
+        mean = np.average(errors, weights=rows.weights)
+        if not self._schema.labels:
+            return np.array([mean, scoring.worst_error(self._schema, outputs, rows)])
+        _, classes, counts = np.unique(rows.targets, return_inverse=True, return_counts=True)
+        by_class = np.bincount(classes, errors) / counts
+        return np.array([mean, by_class.mean(), *by_class])
+
+    def _allowed_errors(self, twins: Floats) -> Floats:
+        mean, second, *by_class = twins
+        if self._schema.labels:
+            balanced = second + max(ERROR_GROWTH * second, SPARE_RECALL)
+            # However rare a class is, most of its rows that the twin finds are still found.
+            each = [error + (1 - error) / 4 for error in by_class]
+            return np.array([mean + max(ERROR_GROWTH * mean, SPARE_ACCURACY), balanced, *each])
+        limit = self._budget.max_error
+        if limit is not None and second <= limit:
+            return np.array(
+                [np.inf, max(AIM * limit, (second + limit) / 2 - (1 - AIM) * limit / 4)]
+            )
+        spare = SPARE_WORST_ERROR if limit is None else 0
+        worst = second + max(WORST_ERROR_GROWTH * second, spare)
+        return np.array([mean + max(ERROR_GROWTH * mean, SPARE_R2), worst])
+
+    def _score_floors(self, twin: FloatTwin) -> Iterator[tuple[Rows, float]]:
+        """A learnt training set stays learnt, and --min-score stays met."""
+        dataset, learnt = self._subject.dataset, 1 if self._schema.labels else None
+        for rows, floor in ((dataset.train, learnt), (dataset.validation, self._budget.min_score)):
+            rows = self._subject.sample(rows)
+            if floor and scoring.score(self._schema, twin.evaluate(rows.codes), rows) >= floor:
+                yield rows, floor

@@ -1,0 +1,76 @@
+"""Levenberg-Marquardt training of a float network whose connections are settled."""
+
+import math
+
+import numpy as np
+
+from casper_hw.arrays import Flags, Floats
+from casper_hw.network.losses import Loss
+from casper_hw.network.network import Network
+from casper_hw.quantise.curvature import Block, Point
+from casper_hw.train.patterns import Patterns
+
+# Rounding an activation costs in proportion to the squares of its weights, just as a ridge does.
+LEAST_RIDGE = 1e-10
+FIRST_DAMPING, MOST_DAMPING = 1e-2, 1e3
+# Training has stalled when an undamped step takes less than this share off the loss.
+STALL = 1e-4
+
+
+def likely_ridge(point: Point, blocks: list[Block]) -> float:
+    """The decay under which these weights are likeliest: MacKay's evidence approximation."""
+    spectrum = np.concatenate([np.linalg.eigvalsh(block.matrix) for block in blocks]).clip(0)
+    squares = max(float((point.network.weights[:, 1:] ** 2).sum()), 1)
+    rows, ridge = len(point.patterns), 1e-6
+    for _ in range(20):
+        determined = float((spectrum / (spectrum + ridge)).sum())
+        noise = 1 / rows
+        if point.patterns.loss == Loss.SQUARED:
+            noise = 2 * point.loss / max(point.outputs.size - determined, 1)
+        ridge = max(determined / squares * noise, LEAST_RIDGE)
+    return ridge
+
+
+def refit(
+    network: Network,
+    patterns: Patterns,
+    free: Flags,
+    steps: int,
+    limits: Floats | float = math.inf,
+) -> Network:
+    """Trains the `free` weights, none of which may grow past its limit."""
+    point = Point(network, patterns)
+    blocks = point.curvature().blocks(free)
+    ridge = likely_ridge(point, blocks)
+    damping = FIRST_DAMPING * point.loss + ridge
+    for step in range(steps):
+        blocks = point.curvature().blocks(free) if step else blocks
+        before = _cost(point, ridge)
+        point, damping = _step(point, blocks, ridge, damping, limits)
+        if damping > MOST_DAMPING or (
+            damping < ridge and _cost(point, ridge) > before * (1 - STALL)
+        ):
+            break
+    return point.network
+
+
+def _cost(point: Point, ridge: float) -> float:
+    return point.loss + ridge / 2 * float((point.network.weights[:, 1:] ** 2).sum())
+
+
+def _step(
+    point: Point, blocks: list[Block], ridge: float, damping: float, limits: Floats | float
+) -> tuple[Point, float]:
+    """Raises the damping until a step helps, and returns the damping to try next."""
+    weights, gradient = point.network.weights, point.gradient()
+    gradient[:, 1:] += ridge * weights[:, 1:]
+    while damping <= MOST_DAMPING:
+        change = np.zeros_like(weights)
+        for block in blocks:
+            damped = block.matrix + (ridge + damping) * np.eye(len(block.places))
+            change.flat[block.places] = -np.linalg.solve(damped, gradient.flat[block.places])
+        moved = point.moved(np.clip(weights + change, -limits, limits) - weights)
+        if _cost(moved, ridge) < _cost(point, ridge):
+            return moved, damping / 3
+        damping = max(damping, ridge / 4) * 4
+    return point, damping

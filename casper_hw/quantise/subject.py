@@ -1,0 +1,59 @@
+"""A dataset as a network with weight connections sees it."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from casper_hw.data.dataset import Dataset, Rows
+from casper_hw.data.schema import Schema
+from casper_hw.network.losses import Loss
+from casper_hw.network.network import Network
+from casper_hw.network.twin import Feature, FloatTwin, feature_values, twin_of
+from casper_hw.quantise.features import Input, features_of
+from casper_hw.quantise.outputs import output_scaling
+from casper_hw.train.encoding import Encoding, Scaling
+from casper_hw.train.patterns import Patterns
+from casper_hw.train.problem import sample
+
+# Refitting and judging read a sample of a table that has more rows than this.
+MOST_ROWS = 32_768
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Networks here read `inputs`, and their outputs are in the units of `scaling`."""
+
+    dataset: Dataset
+    inputs: tuple[Input, ...]
+    seed: int
+
+    @property
+    def schema(self) -> Schema:
+        return self.dataset.schema
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        return features_of(self.inputs)
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return output_scaling(self.dataset)
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        classes = Loss.LOGISTIC if self.schema.outputs == 1 else Loss.SOFTMAX
+        loss = classes if self.schema.labels else Loss.SQUARED
+        return Encoding(self.schema, partial(feature_values, self.features), self.scaling, loss)
+
+    @cached_property
+    def train(self) -> Patterns:
+        return self.encoding.patterns(self.sample(self.dataset.train))
+
+    @cached_property
+    def validation(self) -> Patterns:
+        return self.encoding.patterns(self.sample(self.dataset.validation))
+
+    def sample(self, rows: Rows, count: int = MOST_ROWS) -> Rows:
+        return sample(rows, count, self.seed)
+
+    def twin(self, network: Network) -> FloatTwin:
+        return twin_of(self.features, self.scaling.in_user_units(network))
