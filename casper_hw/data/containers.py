@@ -2,7 +2,7 @@
 
 import importlib.util
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,7 @@ def frame_table(name: str, frame: pd.DataFrame) -> Table:
     check_limit(name, frame.shape[1], MAX_COLUMNS, "columns")
     if frame.empty:
         raise InputError(f"{name} has no rows of data")
-    named = list(frame.columns) != list(range(frame.shape[1]))
+    named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
     names = column_names(frame.columns if named else [""] * frame.shape[1])
     frame = frame.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
     for column, kind in frame.dtypes.items():
@@ -91,7 +91,7 @@ def _array_frame(name: str, key: str, array: NDArray[Any]) -> pd.DataFrame:
     if array.ndim == 1:
         return pd.DataFrame({key: array})
     flat = array.reshape(len(array), -1)
-    names: Sequence[str] = [key and f"{key}{place + 1}" for place in range(flat.shape[1])]
+    names = [key and f"{key}{place + 1}" for place in range(flat.shape[1])]
     return pd.DataFrame(flat, columns=names)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from casper_hw.arrays import Flags, Integers
+from casper_hw.arrays import Integers
 from casper_hw.data import dialect
 from casper_hw.data.cells import MISSING_TEXT
 from casper_hw.data.layout import Layout, Line, find_layout, usual_width
@@ -114,13 +114,13 @@ class _Body:
 def _table(body: _Body, layout: Layout) -> Table:
     frame = body.read(na_values=sorted(MISSING_TEXT), decimal=body.decimal or ".")
     texts = [place for place, kind in enumerate(frame.dtypes) if kind.kind not in "iuf"]
-    filled = frame.notna().to_numpy()
     if texts:
         # Read again, as pandas turns some of a mixed column's cells into numbers or booleans.
         frame[texts] = body.read(usecols=texts, dtype=str, na_values=[""])
     lines = np.arange(body.first, body.first + len(frame))
     line_count = body.text.count(b"\n") + (not body.text.endswith(b"\n"))
-    if lines[-1] != line_count or not filled[:, -1].all():
+    # pandas pads a short row and does not count the line breaks within quotes.
+    if lines[-1] != line_count or frame.iloc[:, -1].hasnans:
         lines = body.line_numbers()
     if len(lines) != len(frame):
         raise InputError(f"{body.name} cannot be split into rows; check its quotes")
@@ -141,7 +141,7 @@ def _table(body: _Body, layout: Layout) -> Table:
         decimal=body.decimal,
         spelling=spelling,
     )
-    return _without_margins(table, filled.any(axis=0), layout.header)
+    return _without_margins(table, layout.header)
 
 
 def _header_cells(body: _Body, header: Line | None) -> list[str]:
@@ -162,12 +162,12 @@ def _ends_in_separator(body: _Body) -> bool:
     return next(_lines_from(body.text, body.first)).rstrip(" \n").endswith(body.separator)
 
 
-def _without_margins(table: Table, filled: Flags, header: Line | None) -> Table:
+def _without_margins(table: Table, header: Line | None) -> Table:
     """Without the empty, unnamed columns on either side."""
     used = [
         place
         for place, name in enumerate(table.columns)
-        if filled[place] or (header and name in header.cells)
+        if (header and name in header.cells) or table.frame[name].notna().any()
     ]
     if not used:
         raise InputError(f"{table.name} has no values")

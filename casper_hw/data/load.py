@@ -58,7 +58,7 @@ def load_codes(
         progress.say(
             f"{table.name}: no answer for {counted(lacking, 'row')} with a missing cell that the "
             f"model has no code for (the first is {table.unit} "
-            f"{table.frame.index[coded.complete.argmin()]})."
+            f"{table.frame.index[int(coded.complete.argmin())]})."
         )
     return coded
 
@@ -87,10 +87,8 @@ def make_dataset(
     rows, parts = partition.partition(table, rows, schema, options, remarks, hold_test and not test)
     train, validation, held_out = (rows[parts == part] for part in range(3))
     if test:
-        _, held_out = _coded(
-            aligned(test, schema, with_targets=True), schema, remarks, strict=False
-        )
-    partition.tell_overlap(held_out, rows.codes[parts != partition.TEST], remarks)
+        held_out = _test_rows(test, schema, remarks)
+    partition.tell_overlap(held_out, [train, validation], remarks)
     if schema.values and not like:
         schema = targets.with_ranges(schema, rows.targets[parts != partition.TEST])
     if options.class_weight:
@@ -109,6 +107,11 @@ def make_dataset(
         remarks=tuple(remarks.said),
         ordered=options.split == "time",
     )
+
+
+def _test_rows(table: Table, schema: Schema, progress: Progress) -> Rows:
+    """Rows to score a model on, whose values saturate as the hardware's would."""
+    return _coded(aligned(table, schema, with_targets=True), schema, progress, strict=False)[1]
 
 
 def _infer_schema(table: Table, options: DataOptions, progress: Progress) -> Schema:

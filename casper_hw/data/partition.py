@@ -108,8 +108,9 @@ def _parts(
     return parts
 
 
-def tell_overlap(test: Rows, others: Integers, progress: Progress) -> None:
-    seen = int(np.isin(splits.fingerprints(test.codes), splits.fingerprints(others)).sum())
+def tell_overlap(test: Rows, others: list[Rows], progress: Progress) -> None:
+    used = np.concatenate([splits.fingerprints(rows.codes) for rows in others])
+    seen = int(pd.Series(splits.fingerprints(test.codes)).isin(used).sum())
     if seen:
         progress.say(
             f"{seen:,} of the {len(test):,} test rows overlap those that made the model: "

@@ -120,14 +120,13 @@ def _damage_refused(name: str) -> Iterator[None]:
 
 def _without_total(table: Table, progress: Progress) -> Table:
     """Without a last row that holds the sums of the others, where that cannot be chance."""
-    last = table.frame.iloc[-1]
     with np.errstate(all="ignore"):
         summed = [
-            np.isclose(2 * float(last[name]), cells.astype(float).sum(), rtol=1e-4, atol=0)
-            for name, cells in table.frame.select_dtypes("number").items()
-            if np.isfinite(last[name]) and last[name] not in (0, 1)
+            np.isclose(2 * float(cells.iloc[-1]), cells.astype(float).sum(), rtol=1e-4, atol=0)
+            for _, cells in table.frame.select_dtypes("number").items()
+            if np.isfinite(cells.iloc[-1]) and cells.iloc[-1] not in (0, 1)
         ]
-    titled = _TOTAL.fullmatch(str(last.iloc[0]).strip(" :")) and len(table) > 2
+    titled = _TOTAL.fullmatch(str(table.frame.iat[-1, 0]).strip(" :")) and len(table) > 2
     if (titled and any(summed)) or (len(table) > 20 and len(summed) > 1 and all(summed)):
         progress.say(f"{table.name}: left out the totals in {table.unit} {table.frame.index[-1]}.")
         return table.take(np.arange(len(table) - 1))

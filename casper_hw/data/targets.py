@@ -93,7 +93,7 @@ def code_targets(table: Table, schema: Schema) -> tuple[NDArray[Any], Flags]:
         classes = category_codes(table, names[0], text, schema.labels, "class")
         return classes, classes >= 0
     values = _values(table, names, schema.missing)
-    present = ~np.isnan(values).any(axis=1)
+    present = np.isnan(values).sum(axis=1) == 0
     if schema.values:
         return values, present
     if not _one_hot(values):
