@@ -9,6 +9,7 @@ from casper_hw.record import Record
 
 Task = Literal["classification", "regression"]
 Device = Literal["xcup", "ice40-up5k", "ice40-hx8k", "ecp5-25k", "ecp5-85k", "asic"]
+SearchMethod = Literal["branching", "halving", "population", "improved-naive", "naive"]
 TowerSize = int | Literal["grow"]
 
 
@@ -60,6 +61,19 @@ class Budget:
     max_latency: int | None = None
     min_score: float | None = None
     max_error: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    """How the smallest network is looked for. The search ends with the first budget to run out."""
+
+    seconds: float | None = None
+    episodes: int | None = None
+    method: SearchMethod = "branching"
+    mixed_mode: bool = False
+    comparator: str | None = None
+    scheduler: str | None = None
+    resume: bool = False
 
 
 class CoreOptions(Record, frozen=True, kw_only=True):
