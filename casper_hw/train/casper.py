@@ -26,17 +26,21 @@ class CasperSettings(RpropSettings):
 
     Training has stalled when the RMS error falls by less than the share `stall` in `period` (L)
     epochs. The steps are L1, L2 and L3 for a new neuron, and T1 and T2 for backfitting.
-    `max_periods` bounds each stretch of training, and `backfit_towers` how many of the newest
-    towers are backfitted. With `relative_decay`, `decay` and `ridge` are multiples of the mean
-    squared error, so noisy targets are smoothed and clean ones are followed closely.
+
+    The two counts of periods bound each stretch of training, and `backfit_towers` how many of the
+    newest towers are backfitted. With `relative_decay`, `decay` and `ridge` are multiples of the
+    mean squared error, so noisy targets are smoothed and clean ones are followed closely. With
+    `settle`, a float network is asked whether it has learnt only when it has stalled.
     """
 
     tower_size: TowerSize | None = None
     period: int = 100
     stall: float = 0.01
+    min_periods: int = 1
     max_periods: int = 200
     backfit_towers: int | None = None
     relative_decay: bool = False
+    settle: bool = False
     new_input_step: float = 0.2
     new_output_step: float = 0.005
     old_step: float = 0.001
@@ -114,26 +118,28 @@ class Casper:
         self, passes: Backpropagation, steps: Floats, clock: int, noisy: int | None = None
     ) -> int:
         """Trains until the error stalls or the patterns are learnt. Returns the annealing clock."""
-        settings = self.settings
-        rprop = Rprop(passes, steps, self._decays(), clock)
+        settings = self._stretch_settings()
+        rprop = Rprop(passes, steps, settings, clock)
         periods: list[Floats] = []
-        while len(periods) < settings.max_periods:
-            errors = rprop.run(settings.period, None if noisy is None else (noisy, self.random))
-            before = periods[-1][-1] if periods else errors[0]
-            periods.append(errors)
-            if rprop.learnt or not errors[-1] < before * (1 - settings.stall) ** 2:
-                break
-        self.learnt = rprop.learnt
+        while not (rprop.learnt or _stalled(periods, settings)):
+            noise = None if noisy is None else (noisy, self.random)
+            periods.append(rprop.run(settings.period, noise))
+        if self.rounding:
+            # Rounding makes the error jump from epoch to epoch, so the last is seldom the least.
+            passes.weights[:] = rprop.state.best
+        self.learnt = rprop.learnt or passes.measure().learnt
         self.network = passes.network(passes.weights)
         self._record(np.concatenate(periods), passes.epoch_crossings)
         return rprop.clock
 
-    def _decays(self) -> RpropSettings:
+    def _stretch_settings(self) -> CasperSettings:
         settings = self.settings
-        if not settings.relative_decay or not len(self.trace):
-            return settings
-        error = self.trace[-1, 1] / self.patterns.targets.size
-        return replace(settings, decay=settings.decay * error, ridge=settings.ridge * error)
+        if settings.settle and not self.rounding:
+            settings = replace(settings, stop_when_learnt=False)
+        if settings.relative_decay and len(self.trace):
+            error = self.trace[-1, 1] / self.patterns.targets.size
+            settings = replace(settings, decay=settings.decay * error, ridge=settings.ridge * error)
+        return settings
 
     def _record(self, errors: Floats, epoch_crossings: int) -> None:
         epochs = np.arange(len(errors), 0, -TRACE_EPOCHS)[::-1]
@@ -141,6 +147,15 @@ class Casper:
         self.trace = np.concatenate([self.trace, points])
         self.epochs += len(errors)
         self.crossings += len(errors) * epoch_crossings
+
+
+def _stalled(periods: list[Floats], settings: CasperSettings) -> bool:
+    """`periods` hold each epoch's squared error."""
+    if len(periods) < settings.min_periods:
+        return False
+    before = periods[-2][-1] if len(periods) > 1 else periods[0][0]
+    fallen = periods[-1][-1] < before * (1 - settings.stall) ** 2
+    return not fallen or len(periods) >= settings.max_periods
 
 
 def _weights_of(network: Network, first: int, last: int) -> Flags:

@@ -71,14 +71,26 @@ def _paper_problem(paper: BuiltIn, dataset: Dataset, inputs_of: InputsOf) -> Pro
         patterns=encoding.patterns(dataset.train),
         validation=None,
         encoding=encoding,
-        settings=CasperSettings(
-            tower_size=paper.tower_size,
-            period=paper.period,
-            decay=paper.decay,
-            stop_when_learnt=bool(paper.labels),
-        ),
+        settings=_settled(printed_settings(paper)),
         max_neurons=paper.max_neurons,
     )
+
+
+def printed_settings(paper: BuiltIn) -> CasperSettings:
+    """The paper's formulas as they stand, with RPROP's usual constants."""
+    return CasperSettings(
+        tower_size=paper.tower_size,
+        period=paper.period,
+        decay=paper.decay,
+        stop_when_learnt=bool(paper.labels),
+    )
+
+
+def _settled(printed: CasperSettings) -> CasperSettings:
+    """What it takes to generalise as the paper did. docs/towers-paper.md has the evidence."""
+    if printed.stop_when_learnt:
+        return replace(printed, largest_step=0.3, decay_floor=0.04, settle=True)
+    return replace(printed, largest_step=0.3, decay_floor=0.2, min_periods=2)
 
 
 def _table_problem(dataset: Dataset, inputs_of: InputsOf, inputs: int, seed: int) -> Problem:
@@ -116,7 +128,7 @@ def _table_settings(patterns: Patterns) -> CasperSettings:
 
 
 def sample(rows: Rows, count: int, seed: int) -> Rows:
-    """About `count` rows at random, and more of any rare class, whose weights then make up for it."""
+    """About `count` rows at random. A rare class keeps more, and its weights make up for it."""
     if len(rows) <= count:
         return rows
     chances = np.full(len(rows), count / len(rows))

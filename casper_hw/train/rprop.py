@@ -24,10 +24,12 @@ COLD = 3000
 class RpropSettings:
     """`decay` is the paper's D, and `noise` and `noise_threshold` are its k1 and k2.
 
-    `ridge` is a plain weight decay that is never annealed. The paper has none.
+    Annealing takes the decay no lower than the share `decay_floor` of D, and `ridge` is a plain
+    weight decay that is never annealed. The paper has neither.
     """
 
     decay: float = 0
+    decay_floor: float = 0
     ridge: float = 0
     noise: float = 0.8
     noise_threshold: float = 0.4
@@ -50,6 +52,7 @@ class Schedule(NamedTuple):
 
     clock: int
     decay: float
+    decay_floor: float
     ridge: float
     largest_step: float
     noise: float
@@ -109,6 +112,7 @@ class Rprop:
         return Schedule(
             self.clock,
             float(settings.decay),
+            float(settings.decay_floor),
             float(settings.ridge),
             float(settings.largest_step),
             float(settings.noise),
@@ -163,7 +167,8 @@ def _update(gradient: Floats, state: State, schedule: Schedule, epoch: int) -> N
     weights, steps, previous = state.weights, state.steps, state.previous
     real = weights.dtype.type
     clock = min(schedule.clock + epoch, COLD)
-    decay, ridge = real(schedule.decay * np.exp2(-DECAY_RATE * clock)), real(schedule.ridge)
+    annealed = max(np.exp2(-DECAY_RATE * clock), schedule.decay_floor)
+    decay, ridge = real(schedule.decay * annealed), real(schedule.ridge)
     for index in range(len(weights)):
         gradient[index] += (decay * abs(weights[index]) + ridge) * weights[index]
     _add_noise(gradient, state, schedule, epoch, np.exp2(-NOISE_RATE * clock))
