@@ -16,6 +16,8 @@ from casper_hw.options import (
     CoreOptions,
     DataOptions,
     Device,
+    SearchMethod,
+    SearchOptions,
     Task,
     TowerSize,
     TrainOptions,
@@ -191,14 +193,34 @@ _VERIFY = {
     "exhaustive": Flag("--exhaustive", bool, "Run every input code, if there are at most 2^24."),
     "formal": Flag("--formal", bool, "Prove with Yosys that the pipeline changes no answer."),
     "gate_level": Flag("--gate-level", bool, "Run the bench on the synthesised netlist too."),
-    "timeout": Flag("--timeout", float, "The limit on each tool's run.", "SECONDS", parser=positive),
+    "timeout": Flag(
+        "--timeout", float, "The limit on each tool's run.", "SECONDS", parser=positive
+    ),
     "install": Flag("--install/--no-install", bool, "Install a simulator if none is found."),
+}
+
+_SEARCH = {
+    "seconds": Flag("--seconds", float, "Search for this long.", "N", parser=positive),
+    "episodes": _count("--episodes", "Search for this many episodes, which repeats exactly."),
+    "method": Flag("--method", SearchMethod, "How the next network to train is chosen."),
+    "mixed_mode": Flag(
+        "--mixed-mode", bool, "Stop growing once any output weights would learn the training set."
+    ),
+    "comparator": Flag(
+        "--comparator",
+        str,
+        "Your own, from `casper-hw comparator`, for --method population.",
+        "FILE",
+    ),
+    "scheduler": Flag("--scheduler", str, "Search on this Dask cluster.", "ADDRESS"),
+    "resume": Flag("--resume", bool, "Go on with the search in --out, for a further budget."),
 }
 
 FLAGS: dict[object, dict[str, Flag]] = {
     DataOptions: _DATA,
     TrainOptions: _TRAIN,
     Budget: _BUDGET,
+    SearchOptions: _SEARCH,
     CoreOptions: _CORE,
     VerifyOptions: _VERIFY,
 }

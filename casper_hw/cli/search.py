@@ -1,0 +1,94 @@
+"""`casper-hw search` and `casper-hw comparator`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from casper_hw.cli.groups import without
+from casper_hw.cli.options import Data, Out, score
+from casper_hw.cli.terminal import show_facts, show_report, shown_progress
+from casper_hw.options import Budget, CoreOptions, DataOptions, SearchOptions, TrainOptions
+
+Goal = Annotated[
+    float | None,
+    typer.Option(
+        "--min-score",
+        metavar="X",
+        parser=score,
+        help="The goal: this accuracy or R² on the validation rows. Default: learn every "
+        "training row.",
+    ),
+]
+
+
+@without("connections", "grow_in", "min_score", "max_error")
+def search(
+    source: Data,
+    out: Out,
+    options: SearchOptions,
+    data: DataOptions,
+    train: TrainOptions,
+    core: CoreOptions,
+    budget: Budget,
+    goal: Goal = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace an earlier search, and edited files.")
+    ] = False,
+) -> None:
+    """Find the fewest hidden neurons that meet a goal, and build that core.
+
+    Give --seconds or --episodes. Ctrl-C stops early, and builds the best network so far.
+    """
+    from casper_hw.fit import load_source
+    from casper_hw.smallest import search_bundle
+
+    with shown_progress() as progress:
+        dataset = load_source(source, data, progress)
+        budget = replace(budget, min_score=goal)
+        found = search_bundle(
+            dataset, out, options, train, core, budget=budget, force=force, progress=progress
+        )
+    show_report(found.bundle)
+    print(
+        f"Fewest hidden neurons: {found.state.hidden}, in {found.state.episodes:,} episodes. "
+        "search.png, beside the report, plots size against time."
+    )
+    if found.interrupted:
+        raise KeyboardInterrupt
+
+
+@without("connections", "grow_in", "weight_bits", "activation_bits", "tolerance")
+def comparator(
+    source: Data,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The comparator file to write.")],
+    data: DataOptions,
+    train: TrainOptions,
+    goal: Goal = None,
+    runs: Annotated[
+        int,
+        typer.Option(
+            metavar="N", min=3, max=10_000, help="Runs to train on, and as many to test on."
+        ),
+    ] = 100,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file.")] = False,
+) -> None:
+    """Train a comparator network on your own problem, for search --method population."""
+    from casper_hw.errors import InputError
+    from casper_hw.fit import load_source
+    from casper_hw.search.runs import make_comparator
+    from casper_hw.search.task import Task
+    from casper_hw.workers import open_workers
+
+    if out.exists() and not force:
+        raise InputError(f"{out} exists. --force replaces it")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with shown_progress() as progress, open_workers(train.jobs) as workers:
+        task = Task(load_source(source, data, progress), train, CoreOptions(), goal)
+        trained = make_comparator(task, runs, workers, progress)
+    out.write_bytes(trained.comparator.dumps())
+    unseen = trained.unseen
+    accuracies = {"comparator": unseen.accuracy_of(trained.comparator)} | unseen.simple_accuracies()
+    print("Pairs put in the right order, on runs that the comparator never saw:")
+    show_facts({name.capitalize(): f"{share:.1%}" for name, share in accuracies.items()})

@@ -1,0 +1,86 @@
+"""Training and testing a comparator on cuts of runs whose ends are known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from casper_hw.arrays import Floats, Integers
+from casper_hw.search.comparator import HIDDEN, Comparator
+from casper_hw.search.extrapolation import (
+    INPUTS,
+    PREDICTORS,
+    comparator_inputs,
+    cut,
+    predicted_times,
+    scale_of,
+)
+
+CUTS_PER_RUN = 20
+PAIRS = 200_000
+ENOUGH_ACCURACY = 0.8
+ROUNDS = 40
+STEPS_PER_ROUND = 500
+STEP_PAIRS = 32
+FIRST_STEP = 1.0
+
+
+@dataclass(frozen=True)
+class Segments:
+    """For each cut: the share of its run that it covers, and that run's whole time.
+
+    `inputs` and `desired` are normalised for the comparator, and `predicted` (cuts, 8) is not.
+    `pairs` (2, pairs) are cuts drawn at random from two runs of different lengths.
+    """
+
+    shares: Floats
+    times: Floats
+    inputs: Floats
+    desired: Floats
+    predicted: Floats
+    pairs: Integers
+
+    def credit(self, predictions: Floats) -> Floats:
+        """For each pair: 1 if the predictions order it rightly, 0 if wrongly, and 0.5 for a tie."""
+        left, right = predictions[self.pairs]
+        left_is_longer = np.greater(*self.times[self.pairs])
+        return np.where(left == right, 0.5, (left > right) == left_is_longer)
+
+    def accuracy_of(self, comparator: Comparator) -> float:
+        return float(self.credit(comparator.relative_time(self.inputs)).mean())
+
+    def simple_accuracies(self) -> dict[str, float]:
+        """Of each extrapolation alone."""
+        accuracies = (float(self.credit(times).mean()) for times in self.predicted.T)
+        return dict(zip(PREDICTORS, accuracies, strict=True))
+
+
+def segments_of(traces: list[Floats], random: np.random.Generator) -> Segments:
+    """Each trace is cut before it is filtered, so nothing of its future leaks in."""
+    scale = scale_of(traces)
+    runs = np.repeat(np.arange(len(traces)), CUTS_PER_RUN)
+    shares = random.random(len(runs))
+    cuts = [cut(traces[run], share) for run, share in zip(runs, shares, strict=True)]
+    times = np.array([trace[-1, 0] for trace in traces])[runs]
+    inputs = np.array([comparator_inputs(seen, scale) for seen in cuts])
+    predicted = np.array([predicted_times(seen, scale.final_error) for seen in cuts])
+    never = np.where(predicted < 0, np.inf, predicted)
+    pairs = random.integers(len(runs), size=(2, PAIRS))
+    different = times[pairs[0]] != times[pairs[1]]
+    return Segments(shares, times, inputs, scale.time(times), never, pairs[:, different])
+
+
+def train_comparator(segments: Segments, random: np.random.Generator) -> Comparator:
+    """Trains until it orders 80% of its own pairs rightly, or its steps have shrunk to nothing."""
+    comparator = Comparator(
+        random.uniform(-2, 2, (HIDDEN, INPUTS + 1)), random.uniform(-0.1, 0.1, HIDDEN)
+    )
+    for step in np.linspace(FIRST_STEP, 0, ROUNDS, endpoint=False):
+        for chosen in random.integers(segments.pairs.shape[1], size=(STEPS_PER_ROUND, STEP_PAIRS)):
+            pairs = segments.pairs[:, chosen]
+            for left, right in pairs, pairs[::-1]:
+                desired = segments.desired[left] - segments.desired[right]
+                inputs = segments.inputs[left], segments.inputs[right]
+                comparator = comparator.taught(*inputs, desired, step)
+        if segments.accuracy_of(comparator) >= ENOUGH_ACCURACY:
+            break
+    return comparator

@@ -1,0 +1,54 @@
+"""All that a search must remember to go on later."""
+
+import hashlib
+
+import msgspec
+
+from casper_hw.record import Record
+from casper_hw.search.arena import Incumbent
+from casper_hw.search.task import Task
+
+
+class Improvement(Record, frozen=True):
+    """A new incumbent, and when it was found."""
+
+    incumbent: Incumbent
+    heat: int
+    episodes: int
+    seconds: float
+
+
+class State(Record, frozen=True, kw_only=True):
+    """`heats` have ended. The next was cut short after `unfinished_episodes` of the `episodes`.
+
+    `seconds` is counted only under `--seconds`, so that a search by episodes repeats to the byte.
+    `best_score` is of the networks that came before the first incumbent.
+    """
+
+    fingerprint: str
+    heats: int = 0
+    episodes: int = 0
+    unfinished_episodes: int = 0
+    seconds: float = 0
+    best_score: float | None = None
+    improvements: tuple[Improvement, ...] = ()
+
+    @property
+    def hidden(self) -> int | None:
+        """The incumbent's hidden neurons."""
+        return self.improvements[-1].incumbent.hidden if self.improvements else None
+
+    def incumbent_after(self, heats: int) -> Incumbent | None:
+        known = [each.incumbent for each in self.improvements if each.heat < heats]
+        return known[-1] if known else None
+
+
+def fingerprint_of(task: Task) -> str:
+    """Of all that an incumbent depends on. The method and the budget may change between runs."""
+    dataset = task.dataset
+    choices = dataset.schema, task.options, task.core, task.min_score
+    digest = hashlib.sha256(msgspec.json.encode(choices))
+    for rows in dataset.train, dataset.validation:
+        for array in rows.codes, rows.targets, rows.weights:
+            digest.update(array.tobytes())
+    return digest.hexdigest()

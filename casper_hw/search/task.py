@@ -1,0 +1,125 @@
+"""What a search looks for: the trainer's settings, and the goal in float and in fixed point."""
+
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+
+from casper_hw import scoring
+from casper_hw.data.dataset import Dataset, Rows
+from casper_hw.errors import InputError
+from casper_hw.fit import beats_a_constant
+from casper_hw.model import Model
+from casper_hw.network.forward import outputs
+from casper_hw.network.losses import Loss
+from casper_hw.network.network import Network
+from casper_hw.options import Budget, CoreOptions, TrainOptions
+from casper_hw.quantise.features import features_for
+from casper_hw.quantise.fit import quantise
+from casper_hw.quantise.uniform import check_lengths
+from casper_hw.search.arena import Candidate
+from casper_hw.search.mixed_mode import separated
+from casper_hw.train.casper import Seed
+from casper_hw.train.grow import Grown, _growth
+from casper_hw.train.problem import Problem, problem_of
+from casper_hw.train.trainer import Trainer, make_trainer
+
+# CasPer is more patient here than in `build`: a neuron that is trained longer saves another.
+PERIOD, STALL = 300, 0.003
+# Rows times columns times periods: this bounds an episode on a large table.
+EPISODE_WORK = 1_000_000
+FEWEST_PERIODS, MOST_PERIODS = 2, 200
+# A learnt training set needs sharp neurons, which the decay that suits `build` would forbid.
+LEARNING_DECAY_SHARE = 0.01
+
+
+class Task:
+    """Without `min_score`, the goal is to learn the training set. It never sees the test rows."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        options: TrainOptions,
+        core: CoreOptions,
+        min_score: float | None = None,
+        mixed_mode: bool = False,
+    ) -> None:
+        if min_score is None and not dataset.schema.labels:
+            raise InputError("A regression is never learnt exactly, so it needs --min-score")
+        if min_score is not None and mixed_mode:
+            raise InputError("--mixed-mode learns the training set, so it cannot have --min-score")
+        check_lengths(options)
+        self.dataset = replace(dataset, test=dataset.test[:0])
+        self.options, self.core = replace(options, jobs=1), core
+        self.min_score, self.mixed_mode = min_score, mixed_mode
+        self.problem = _search_problem(self.dataset, options, learning=min_score is None)
+        self._inputs = self.problem.encoding.inputs_of(self._judged.codes)
+
+    @property
+    def goal(self) -> str:
+        if self.min_score is None:
+            return "learn the training set"
+        return f"score {self.min_score:g} on the validation rows"
+
+    @property
+    def _judged(self) -> Rows:
+        return self.dataset.train if self.min_score is None else self.dataset.validation
+
+    def start(self, seed: Seed) -> Trainer:
+        problem = self.problem
+        return make_trainer(self.options.algorithm, problem.patterns, problem.settings, seed)
+
+    def score(self, network: Network) -> float:
+        """On the rows that the goal is about."""
+        answers = self.problem.encoding.answers(outputs(network, self._inputs))
+        return scoring.score(self.dataset.schema, answers, self._judged)
+
+    def winner(self, trainer: Trainer) -> Network | None:
+        """The trainer's network if it meets the goal in float, perhaps with new output weights."""
+        network = trainer.network
+        if self.min_score is not None:
+            return network if self.score(network) >= self.min_score else None
+        if trainer.learnt:
+            return network
+        return separated(network, trainer.patterns) if self.mixed_mode else None
+
+    def in_fixed_point(self, winner: Network, candidate: Candidate) -> Model:
+        network, budget = (
+            self.problem.scaling.in_user_units(winner),
+            Budget(min_score=self.min_score),
+        )
+        model = quantise(network, self.dataset, self.options, budget, self.core)
+        crossings = candidate.trainer.crossings
+        grown = Grown(winner, self.problem, (*candidate.sizes[:-1], winner), crossings)
+        growth = _growth(grown, self.dataset, None)
+        return structs.replace(model, growth=growth, connection_crossings=crossings)
+
+    def fixed_score(self, model: Model) -> float:
+        return scoring.score(model.schema, model.outputs(self._judged.codes), self._judged)
+
+    def is_met_by(self, model: Model) -> bool:
+        """A core that always gives one answer meets no goal, however common that answer is."""
+        if self.min_score is None:
+            return self.fixed_score(model) == 1
+        return self.fixed_score(model) >= self.min_score and beats_a_constant(model, self.dataset)
+
+
+def _search_problem(dataset: Dataset, options: TrainOptions, learning: bool) -> Problem:
+    """One cascade unless towers are asked for, since it needs the fewest neurons."""
+    problem = problem_of(dataset, options, features_for(dataset))
+    patterns, settings = problem.patterns, problem.settings
+    periods = EPISODE_WORK // (patterns.inputs.size + patterns.targets.size)
+    settings = replace(
+        settings,
+        tower_size=options.tower_size,
+        period=PERIOD,
+        stall=STALL,
+        max_periods=int(np.clip(periods, FEWEST_PERIODS, MOST_PERIODS)),
+        new_weights=1.0,
+        stop_when_learnt=learning,
+    )
+    if learning and problem.validation is not None:
+        settings = replace(settings, decay=settings.decay * LEARNING_DECAY_SHARE, ridge=0)
+    if options.algorithm == "casper" and patterns.loss == Loss.ARCTANH:
+        patterns = replace(patterns, loss=Loss.LOGISTIC)
+    return replace(problem, patterns=patterns, settings=settings)
