@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 LONGEST_WORD = 40
+HANDSHAKE_WORDS = ("valid", "ready")
 
 
 def word(text: str, otherwise: str) -> str:

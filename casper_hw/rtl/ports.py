@@ -9,10 +9,8 @@ from casper_hw.arrays import Integers
 from casper_hw.data.schema import Format
 from casper_hw.fixed.evaluate import evaluate
 from casper_hw.model import Model
-from casper_hw.netlist.names import distinct_words
+from casper_hw.netlist.names import HANDSHAKE_WORDS, distinct_words
 from casper_hw.options import CoreOptions
-
-HANDSHAKE_WORDS = ("valid", "ready")
 
 
 @dataclass(frozen=True)

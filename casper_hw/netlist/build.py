@@ -1,0 +1,79 @@
+"""A model's netlist, by running the passes in order."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from casper_hw.model import Model
+from casper_hw.netlist.adders import build_adders
+from casper_hw.netlist.fabric import FABRICS, Fabric
+from casper_hw.netlist.graph import Graph
+from casper_hw.netlist.lower import lower
+from casper_hw.netlist.prune import prune
+from casper_hw.netlist.registers import Scheduler
+from casper_hw.netlist.split import split
+
+# With neither a depth nor a clock given, a stage has the time of this many 12-bit adders.
+DEFAULT_STAGE_ADDERS = 4
+
+
+@dataclass(frozen=True)
+class Netlist:
+    """A graph with a stage for each node. A row meets `latency` registers on its way through."""
+
+    graph: Graph
+    fabric: Fabric
+    latency: int
+    period_ps: int
+    scheduler: Scheduler | None = None
+
+    @cached_property
+    def stages(self) -> tuple[int, ...]:
+        """For each node, the number of registers that a row has passed when it gets there."""
+        if self.scheduler is None:
+            return (0,) * len(self.graph.nodes)
+        return self.scheduler.stages(self.period_ps, self.latency)
+
+    @cached_property
+    def last_stages(self) -> dict[int, int]:
+        """The last stage in which each bit is read. The outputs are read in stage `latency`."""
+        last: dict[int, int] = {}
+        for node, stage in zip(self.graph.nodes, self.stages, strict=True):
+            for bit in node.reads():
+                last[bit] = max(last.get(bit, 0), stage)
+        return last | dict.fromkeys(self.graph.output_bits(), self.latency)
+
+    @property
+    def flip_flops(self) -> int:
+        """Those that carry data, and one for each stage's valid bit."""
+        producers, last = self.graph.producers, self.last_stages
+        return self.latency + sum(last[bit] - self.stages[producers[bit]] for bit in last)
+
+    def neuron_stages(self) -> dict[int, int]:
+        """The stage in which each neuron ends, by value number, with the outputs last.
+
+        A neuron that is only wiring has none.
+        """
+        stages: dict[int, int] = {}
+        for node, stage in zip(self.graph.nodes, self.stages, strict=True):
+            if (neuron := node.label.neuron) is not None:
+                stages[neuron] = max(stages.get(neuron, 0), stage)
+        return stages
+
+
+@lru_cache(maxsize=2)
+def build_netlist(model: Model) -> Netlist:
+    core = model.core
+    fabric = FABRICS[core.device]
+    graph = prune(build_adders(lower(model), fabric))
+    if core.stages == 0:
+        return Netlist(graph, fabric, 0, 0)
+    period = DEFAULT_STAGE_ADDERS * fabric.adder_delay(12)
+    if core.clock_mhz is not None:
+        period = int(1e6 / core.clock_mhz) - fabric.register_ps
+        graph = prune(split(graph, fabric, period))
+    scheduler = Scheduler(graph, fabric)
+    latency = core.stages or scheduler.latency(period)
+    shortest = scheduler.shortest_period(latency)
+    if core.clock_mhz is None or scheduler.latency(period) > latency:
+        period = shortest
+    return Netlist(graph, fabric, latency, period, scheduler)

@@ -1,0 +1,1 @@
+"""The folded engine before any hardware: its word lengths, and its program with its timing."""
