@@ -19,6 +19,7 @@ from casper_hw.options import Budget, CoreOptions, DataOptions, TrainOptions
 from casper_hw.papers.problems import PROBLEMS, BuiltIn, built_in
 from casper_hw.progress import SILENT, Progress
 
+_TABLES_LANDED = (Path(__file__).parent / "tables/fit.py").exists()
 _LEAST_ROWS_TO_RULE_OUT_LUCK = 50
 _STANDARD_ERRORS_BEYOND_LUCK = 2
 
@@ -74,7 +75,7 @@ def _default_connections(dataset: Dataset, options: TrainOptions) -> str:
         or options.grow_in == "fixed"
         or options.weight_bits is not None
     )
-    return "weights" if of_the_papers or True else "tables"
+    return "weights" if of_the_papers or not _TABLES_LANDED else "tables"
 
 
 def beats_a_constant(model: Model, dataset: Dataset) -> bool:

@@ -15,9 +15,17 @@ Command = TypeVar("Command", bound=Callable[..., None])
 
 def without(*fields: str) -> Callable[[Command], Command]:
     """Mark a command as not taking these fields of its groups. They keep their defaults."""
+    return _taking(lambda field: field not in fields)
 
+
+def only(*fields: str) -> Callable[[Command], Command]:
+    """Mark a command as taking no other fields of its groups."""
+    return _taking(lambda field: field in fields)
+
+
+def _taking(takes: Callable[[str], bool]) -> Callable[[Command], Command]:
     def mark(command: Command) -> Command:
-        vars(command)["left_out"] = fields
+        vars(command)["takes"] = takes
         return command
 
     return mark
@@ -27,15 +35,15 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer sees it: with one option for each field of each of its groups."""
     own: dict[str, inspect.Parameter] = {}
     options: dict[str, inspect.Parameter] = {}
-    groups: dict[str, tuple[type, list[str]]] = {}
+    groups: dict[str, tuple[Callable[..., object], list[str]]] = {}
     for name, parameter in inspect.signature(command).parameters.items():
         group = parameter.annotation
         flags = FLAGS.get(CoreOptions if group is CoreChanges else group)
         if flags is None:
             own[name] = parameter.replace(kind=parameter.KEYWORD_ONLY)
             continue
-        fields = [field for field in flags if field not in vars(command).get("left_out", ())]
-        groups[name] = group, fields
+        fields = list(filter(vars(command).get("takes"), flags))
+        groups[name] = CoreOptions().changed if group is CoreOptions else group, fields
         defaults = group()
         for field in fields:
             options[field] = _option(field, flags[field], getattr(defaults, field, None))

@@ -7,7 +7,8 @@ from types import FrameType
 
 import typer
 
-from casper_hw.cli import build
+from casper_hw.cli import build, bundle, doctor, predict, search
+from casper_hw.cli.caches import ensure_writable_cache
 from casper_hw.cli.groups import flattened
 from casper_hw.cli.terminal import complain
 from casper_hw.errors import CasperError
@@ -15,6 +16,13 @@ from casper_hw.errors import CasperError
 COMMANDS = (
     build.build,
     build.emit,
+    bundle.verify,
+    predict.predict,
+    bundle.report,
+    bundle.synth,
+    doctor.doctor,
+    search.search,
+    search.comparator,
 )
 
 app = typer.Typer(
@@ -24,6 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.callback()(ensure_writable_cache)
 for command in COMMANDS:
     app.command()(flattened(command))
 

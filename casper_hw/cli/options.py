@@ -124,7 +124,7 @@ _DATA = {
     "separator": Flag("--separator", str, "One character, 'tab' or 'space'.", "MARK"),
     "decimal": Flag("--decimal", Literal["point", "comma"], "The decimal mark."),
     "encoding": Flag("--encoding", str, "The text's encoding, such as cp1251.", "NAME"),
-    "sheet": Flag("--sheet", str, "The sheet of a workbook. Default: the first.", "NAME"),
+    "sheet": Flag("--sheet", str, "The sheet of a workbook. Default: the largest.", "NAME"),
 }
 
 _TRAIN = {

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from casper_hw.progress import Progress
@@ -13,7 +12,7 @@ if TYPE_CHECKING:
     import rich.console
     import rich.progress
 
-    from casper_hw.report.report import Report
+    from casper_hw.bundle.stored import Bundle
 
 
 def complain(cause: str) -> None:
@@ -30,10 +29,17 @@ def console(*, stderr: bool = False) -> "rich.console.Console":
     return screen
 
 
-def show_report(report: "Report", bundle: Path) -> None:
-    from casper_hw.report.terminal import as_text
+def show_report(bundle: "Bundle") -> None:
+    from casper_hw.report.terminal import full_report
 
-    console().print(as_text(report, bundle))
+    console().print(full_report(bundle.report, bundle.model))
+    print(f"\nThe whole report is in {printable(str(bundle.folder / 'report.html'))}")
+
+
+def show_facts(said: dict[str, str]) -> None:
+    from casper_hw.report.terminal import listing
+
+    console().print(listing(said))
 
 
 class Remarks(Progress):

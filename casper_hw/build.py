@@ -1,0 +1,172 @@
+"""The main job: from data or a stored model to a verified bundle."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from casper_hw import budgets, model_file
+from casper_hw.arrays import Integers
+from casper_hw.bundle import folder
+from casper_hw.bundle.contents import write_core
+from casper_hw.bundle.manifest import core_hash
+from casper_hw.bundle.stored import Bundle, read_report, report_files
+from casper_hw.compatible import check_model, settle_options
+from casper_hw.data.dataset import Dataset
+from casper_hw.errors import CasperError, CheckFailed, InputError
+from casper_hw.fit import beats_a_constant, fit_model, load_source
+from casper_hw.model import Model
+from casper_hw.options import Budget, CoreOptions, DataOptions, TrainOptions
+from casper_hw.progress import SILENT, Progress
+from casper_hw.report.baselines import Baseline, fit_baselines
+from casper_hw.report.evaluation import (
+    FALSE_POSITIVE_RATES,
+    Evaluation,
+    evaluate_model,
+    without_data,
+)
+from casper_hw.report.report import describe
+from casper_hw.verify.check import verify
+from casper_hw.verify.write import stored_data_codes
+
+NO_BUDGET = Budget()
+
+
+def build_from_data(
+    source: str,
+    out: Path,
+    data: DataOptions,
+    train: TrainOptions,
+    core_changes: Mapping[str, Any],
+    *,
+    budget: Budget = NO_BUDGET,
+    like: Path | None = None,
+    rates: Sequence[float] | None = None,
+    force: bool = False,
+    progress: Progress = SILENT,
+) -> Bundle:
+    """`casper-hw build`. `core_changes` are fields of `CoreOptions`, and `like` is a model file."""
+    earlier = model_file.load(like) if like else None
+    core = (earlier.core if earlier else CoreOptions()).changed(**core_changes)
+    if earlier and core != earlier.core:
+        raise InputError("--like keeps the model's core. `casper-hw emit` changes it afterwards")
+    settle_options(train, budget, core)
+    folder.check_destination(out, force)
+    budgets.require_tools(budget, core)
+    dataset = load_source(source, data, progress, earlier.schema if earlier else None)
+    if earlier:
+        from casper_hw.like import fit_like
+
+        model = budgets.with_latency_of(
+            earlier, fit_like(earlier, dataset, train, budget, progress)
+        )
+    else:
+        model = fit_model(dataset, train, budget, core, progress)
+    if not beats_a_constant(model, dataset):
+        raise CheckFailed(
+            "The network is no better than a constant on the validation rows, so no core was "
+            "written. Check --target and --ignore, loosen any budget, or bring more rows"
+        )
+    return build_bundle(
+        model, dataset, out, budget=budget, rates=rates, force=force, progress=progress
+    )
+
+
+def build_bundle(
+    model: Model,
+    dataset: Dataset,
+    out: Path,
+    *,
+    budget: Budget = NO_BUDGET,
+    baselines: tuple[Baseline, ...] | None = None,
+    rates: Sequence[float] | None = None,
+    extra_files: Mapping[str, str | bytes] | None = None,
+    simulate: bool = True,
+    force: bool = False,
+    progress: Progress = SILENT,
+) -> Bundle:
+    """Score, emit, verify and report a trained model, and make that the bundle at `out`.
+
+    Several bundles of one dataset can share its `baselines`. Raises `CheckFailed` where
+    verification fails or a budget is missed, and then leaves `out` as it was.
+    """
+    progress.step("Scoring")
+    if baselines is None:
+        baselines = fit_baselines(dataset)
+    evaluation = evaluate_model(model, dataset, baselines, rates or FALSE_POSITIVE_RATES)
+    codes = np.concatenate([dataset.pooled().codes, dataset.test.codes])
+    return _publish(
+        model, evaluation, codes, out, budget, extra_files or {}, simulate, force, progress
+    )
+
+
+def build_from_model(
+    path: Path,
+    out: Path,
+    core_changes: Mapping[str, Any],
+    *,
+    budget: Budget = NO_BUDGET,
+    simulate: bool = True,
+    force: bool = False,
+    progress: Progress = SILENT,
+) -> Bundle:
+    """`casper-hw emit`. A model that is still in its bundle brings its scores and data rows."""
+    stored = model_file.load(path)
+    model = replace(stored, core=stored.core.changed(**core_changes))
+    settle_options(TrainOptions(), budget, model.core)
+    folder.check_destination(out, force)
+    budgets.require_tools(budget, model.core)
+    evaluation, codes = _from_its_bundle(stored, path if path.is_dir() else path.parent)
+    if budget.min_score is not None and evaluation.scores is None:
+        raise InputError(f"--min-score needs scores, and {path} is not in the bundle that has them")
+    return _publish(model, evaluation, codes, out, budget, {}, simulate, force, progress)
+
+
+def _from_its_bundle(model: Model, bundle: Path) -> tuple[Evaluation, Integers]:
+    try:
+        evaluation = read_report(bundle).evaluation_of(model)
+        if evaluation.data.rows:
+            return evaluation, stored_data_codes(bundle / "sim")
+    except InputError:
+        pass  # model.json is all that `emit` needs.
+    return without_data(model), np.empty((0, len(model.schema.inputs)), dtype=np.int64)
+
+
+def _publish(
+    model: Model,
+    evaluation: Evaluation,
+    data_codes: Integers,
+    out: Path,
+    budget: Budget,
+    extra_files: Mapping[str, str | bytes],
+    simulate: bool,
+    force: bool,
+    progress: Progress,
+) -> Bundle:
+    check_model(model)
+    progress.step("Emitting")
+    # Loaded again, so that the files are those that `emit` will make from model.json.
+    model = model_file.loads(model_file.dumps(budgets.within_latency(model, budget)))
+    with folder.work_folder(out) as new:
+        write_core(new, model, data_codes)
+        report = describe(model, evaluation, core_hash(new))
+        if simulate:
+            report = replace(report, verification=verify(new, model, progress=progress))
+        report = budgets.confirmed(report, budget, new, progress)
+        folder.write_files(new, {**extra_files, **report_files(report, model)})
+        if report.failures:
+            raise CheckFailed(". ".join(report.failures) + _set_aside(new, out))
+        folder.commit(new, out, force)
+    return Bundle(out, model, report)
+
+
+def _set_aside(new: Path, out: Path) -> str:
+    """Keep a failed bundle to look into, where that costs nothing else. Says where it is."""
+    aside = Path(f"{out.resolve()}.failed")
+    try:
+        folder.commit(new, aside)
+    except (CasperError, OSError):
+        return f". {out} is as it was"
+    return f". {out} is as it was, and the failed bundle is in {aside}"

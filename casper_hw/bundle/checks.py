@@ -1,0 +1,61 @@
+"""Runs the simulator and the synthesis tools on a bundle, and stores what they find."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from casper_hw.bundle.manifest import WAVES
+from casper_hw.bundle.stored import Bundle, open_bundle, record
+from casper_hw.errors import InputError
+from casper_hw.options import CoreOptions, Device
+from casper_hw.progress import SILENT, Progress
+from casper_hw.synth.result import Synthesis
+from casper_hw.synth.synthesise import synthesise
+from casper_hw.synth.tools import DEFAULT_TIMEOUT
+from casper_hw.verify.check import verify
+from casper_hw.verify.result import VerifyOptions
+
+
+def verify_bundle(
+    folder: Path, options: VerifyOptions, *, waves: bool = False, progress: Progress = SILENT
+) -> Bundle:
+    """A core that fails is returned as such. `waves` writes a waveform into the bundle."""
+    bundle = open_bundle(folder, progress)
+    if waves:
+        (folder / WAVES).write_bytes(b"")
+        options = replace(options, waves=folder / WAVES)
+    result = verify(folder, bundle.model, options, progress)
+    if waves:
+        progress.say(f"The waveform is in {folder / WAVES}")
+    return record(bundle, result, progress=progress)
+
+
+def synthesise_bundle(
+    folder: Path,
+    device: Device | None = None,
+    *,
+    place: bool = True,
+    timeout: float = DEFAULT_TIMEOUT,
+    progress: Progress = SILENT,
+) -> Bundle:
+    """For the device that the core was made for, unless another is named."""
+    bundle = open_bundle(folder, progress)
+    core = bundle.model.core
+    result = measure(folder, core, device or core.device, place, timeout, progress)
+    return record(bundle, result, progress=progress)
+
+
+def measure(
+    folder: Path, core: CoreOptions, device: Device, place: bool, timeout: float, progress: Progress
+) -> Synthesis:
+    sources = sorted((folder / "rtl").glob("*.v"))
+    if not sources:
+        raise InputError(f"{folder} has no rtl/*.v to synthesise")
+    return synthesise(
+        sources,
+        core.name,
+        device,
+        clock_mhz=core.clock_mhz,
+        place=place,
+        timeout=timeout,
+        progress=progress,
+    )

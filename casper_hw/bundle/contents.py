@@ -1,0 +1,23 @@
+"""The files of a bundle."""
+
+from pathlib import Path
+
+from casper_hw import model_file
+from casper_hw.arrays import Integers
+from casper_hw.bundle.component import component_files
+from casper_hw.bundle.folder import write_files
+from casper_hw.export import files as export
+from casper_hw.model import Model
+from casper_hw.report.instantiation import instantiation
+from casper_hw.rtl import verilog
+from casper_hw.verify.write import write_bench
+
+
+def write_core(folder: Path, model: Model, data_codes: Integers) -> None:
+    """Everything but the reports. `data_codes` are rows for the bench."""
+    write_files(folder, {"model.json": model_file.dumps(model)})
+    write_files(folder / "rtl", verilog.emit(model))
+    write_files(folder, component_files(model))
+    write_files(folder, export.files(model))
+    write_files(folder, {"instantiation.vh": instantiation(model)})
+    write_bench(model, data_codes, folder / "sim")

@@ -1,0 +1,100 @@
+"""A bundle's reports, kept true to the files that it holds now."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from casper_hw import model_file
+from casper_hw.bundle.folder import REPORT, amend, settled, work_folder, write_files
+from casper_hw.bundle.manifest import as_json, core_hash, survey
+from casper_hw.errors import InputError
+from casper_hw.model import Model
+from casper_hw.progress import SILENT, Progress
+from casper_hw.report.report import Report, describe
+from casper_hw.synth.result import Synthesis
+from casper_hw.verify.result import Verification
+
+PAGE = "report.html"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A bundle as it was when it was read."""
+
+    folder: Path
+    model: Model
+    report: Report
+
+
+def report_files(report: Report, model: Model) -> dict[str, str | bytes]:
+    from casper_hw.report.html.page import page
+
+    return {REPORT: as_json(report), PAGE: page(report, model)}
+
+
+def read_report(folder: Path) -> Report:
+    """report.json as it was written."""
+    try:
+        return msgspec.json.decode((folder / REPORT).read_bytes(), type=Report)
+    except FileNotFoundError:
+        raise InputError(f"{folder} is not a bundle: it has no {REPORT}") from None
+    except msgspec.DecodeError as error:
+        raise InputError(
+            f"{folder / REPORT} is damaged, or from another version ({error}). "
+            "`casper-hw emit` makes a new bundle from the model"
+        ) from error
+
+
+def open_bundle(folder: Path, progress: Progress = SILENT) -> Bundle:
+    """Results that a change to the core has made void are dropped, from the stored report too."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a bundle: there is no such folder")
+    with settled(folder):
+        stored, bundle = read_report(folder), _current(folder)
+        edited = survey(folder).edited
+    if edited:
+        progress.say(f"Edited since they were generated: {', '.join(edited)}.")
+    return bundle if bundle.report == stored else record(bundle, progress=progress)
+
+
+def record(
+    bundle: Bundle, *results: Verification | Synthesis, progress: Progress = SILENT
+) -> Bundle:
+    """Store results that were found for `bundle`, and give the bundle with them."""
+    folder = bundle.folder
+    unsaved = Bundle(folder, bundle.model, _with_results(bundle.report, results))
+    if not os.access(folder, os.W_OK):
+        progress.say(f"{folder} cannot be written, so its reports stay as they were.")
+        return unsaved
+    with work_folder(folder) as new, settled(folder):
+        now = _current(folder)
+        if now.report.core_hash != bundle.report.core_hash:
+            raise InputError(f"The core in {folder} changed while this ran. Run it again")
+        if {REPORT, PAGE} & set(survey(folder).edited):
+            progress.say(f"The reports in {folder} were edited, so they stay as they are.")
+            return unsaved
+        report = _with_results(now.report, results)
+        write_files(new, report_files(report, now.model))
+        amend(new, folder)
+    return Bundle(folder, now.model, report)
+
+
+def _current(folder: Path) -> Bundle:
+    model, stored, now = model_file.load(folder), read_report(folder), core_hash(folder)
+    if stored.core_hash == now:
+        return Bundle(folder, model, stored)
+    results = {"verification": stored.verification, "synthesis": stored.synthesis}
+    voided = tuple(name for name, result in results.items() if result or name in stored.voided)
+    fresh = describe(model, stored.evaluation_of(model), now)
+    return Bundle(folder, model, replace(fresh, voided=voided, missed=stored.missed))
+
+
+def _with_results(report: Report, results: tuple[Verification | Synthesis, ...]) -> Report:
+    for result in results:
+        name = "verification" if isinstance(result, Verification) else "synthesis"
+        voided = tuple(other for other in report.voided if other != name)
+        report = replace(report, voided=voided, **{name: result})
+    return report

@@ -1,0 +1,160 @@
+"""The report's sentences, which the terminal and the page both show."""
+
+from casper_hw.report.evaluation import Scores
+from casper_hw.report.report import Report
+from casper_hw.synth.result import Synthesis
+
+_MISLEADING_GAP = 0.05
+
+
+def plural(count: int, thing: str) -> str:
+    return f"{count:,} {thing}" + "s" * (count != 1)
+
+
+def metric_name(scores: Scores) -> str:
+    return "accuracy" if scores.metric == "accuracy" else "R²"
+
+
+def score_text(score: float) -> str:
+    """Four places, or as many more as tell it from a perfect score."""
+    places = next((places for places in range(4, 10) if round(score, places - 1) != 1), 4)
+    return f"{score:.{places}f}"
+
+
+def facts(report: Report) -> dict[str, str]:
+    """What is known of the hardware, under a word or two each."""
+    shape = report.structure
+    connections = plural(shape.weights, "weight")
+    if shape.tables:
+        connections += f", {shape.tables:,} of them tables with {shape.table_entries:,} entries"
+    said = {
+        "Latency": latency(report),
+        "Depth": f"{plural(shape.depth, 'neuron')} on the longest path",
+        "Fan-in": (
+            f"at most {shape.max_fan_in_with_summing} with summing neurons, "
+            f"{shape.max_fan_in_without_summing} without"
+        ),
+        "Network": (
+            f"{plural(shape.hidden_neurons, 'hidden neuron')} in "
+            f"{plural(shape.towers, 'tower')}; {connections}"
+        ),
+        "Estimate": estimate(report),
+        "Synthesis": synthesis(report),
+    }
+    return {name: text for name, text in said.items() if text} | verified(report)
+
+
+def verified(report: Report) -> dict[str, str]:
+    said = {"Verification": _bench(report), "Float check": _float_check(report)}
+    for check in report.verification.checks if report.verification else ():
+        said[check.name.capitalize()] = f"{check.verdict}: {check.detail}"
+    return {name: text for name, text in said.items() if text}
+
+
+def latency(report: Report) -> str:
+    timing = report.timing
+    if timing.latency_cycles == 0:
+        return "0 cycles: the core is combinational"
+    interval = timing.initiation_interval
+    rate = "each cycle" if interval == 1 else f"every {interval:,} cycles"
+    return f"{plural(timing.latency_cycles, 'cycle')}, with a result {rate}"
+
+
+def estimate(report: Report) -> str:
+    size = report.estimate
+    if size is None:
+        return ""
+    core = report.core
+    without = ", without the bus" if core.bus != "plain" or core.loadable else ""
+    return (
+        f"about {plural(size.luts, 'LUT')} and {plural(size.flip_flops, 'flip-flop')} on "
+        f"{core.device}{without} (an estimate; `casper-hw synth` measures them)"
+    )
+
+
+def synthesis(report: Report) -> str:
+    size = report.synthesis
+    if size is None:
+        return _void(report, "synthesis")
+    others = {
+        "flip-flop": size.flip_flops,
+        "carry cell": size.carries,
+        "DSP": size.dsps,
+        "block RAM": size.block_rams,
+        "transistor": size.transistors,
+    }
+    counts = [measured_size(size), *(plural(n, thing) for thing, n in others.items() if n)]
+    text = f"{', '.join(counts)} on {size.device}"
+    if size.fmax_mhz:
+        return f"{text}; {size.fmax_mhz:g} MHz after place and route"
+    return (
+        f"{text}; {size.delay_ps / 1000:.2f} ns of logic, before routing" if size.delay_ps else text
+    )
+
+
+def measured_size(size: Synthesis) -> str:
+    return plural(size.gates or 0, "gate") if size.luts is None else plural(size.luts, "LUT")
+
+
+def _bench(report: Report) -> str:
+    result = report.verification
+    if result is None:
+        return _void(report, "verification") or "not run (`casper-hw verify` runs it)"
+    text = (
+        f"{'passed' if result.passed else 'FAILED'}: {plural(result.vectors, 'vector')} in "
+        f"{result.simulator.capitalize()}, {result.mismatches:,} of them unlike the integer model"
+    )
+    if result.latency_cycles:
+        text += f"; measured latency {result.latency_cycles}"
+    return text
+
+
+def _void(report: Report, result: str) -> str:
+    return "void: rtl/ or model.json has changed since" if result in report.voided else ""
+
+
+def _float_check(report: Report) -> str:
+    if report.verification is None:
+        return ""
+    gap = report.verification.float_gap
+    if gap is None:
+        return "not made, as the bench has no data rows"
+    text = f"RMS gap {gap.rms:.3g} (tolerance {report.verification.tolerance:g}), "
+    text += f"worst {gap.worst:.3g}"
+    if gap.class_agreement is not None:
+        text += f"; same class on {gap.class_agreement:.2%}"
+    return text
+
+
+def headline(scores: Scores) -> str:
+    low, high = map(score_text, scores.interval)
+    return (
+        f"{metric_name(scores)} {score_text(scores.fixed)} on "
+        f"{plural(scores.rows, 'held-out row')} (95% interval {low} to {high})"
+    )
+
+
+def cautions(scores: Scores) -> list[str]:
+    """What a reader who saw only the score would miss."""
+    said = []
+    plain = {baseline.name: baseline for baseline in scores.baselines}
+    balanced = scores.balanced_accuracy
+    uneven = balanced is not None and scores.fixed - balanced > _MISLEADING_GAP
+    if uneven:
+        recalls = {label: recall for label, recall in scores.recall.items() if recall is not None}
+        worst = min(recalls, key=recalls.__getitem__)
+        constant = max(map(sum, scores.confusion)) / scores.rows
+        said.append(
+            f"Plain accuracy misleads here: always giving the commonest class scores "
+            f"{constant:.4f}. Balanced accuracy is {balanced:.4f}, and the recall of {worst!r} is "
+            f"{recalls[worst]:.4f}. --class-weight balanced makes rare classes count for more."
+        )
+    for name in ("linear model", "cubic polynomial"):
+        if name not in plain or plain[name].score < scores.interval[0]:
+            continue
+        if not uneven or (plain[name].balanced_accuracy or 0) >= (balanced or 0):
+            said.append(
+                f"A {name} does about as well on these rows, or better: "
+                f"{metric_name(scores)} {score_text(plain[name].score)}."
+            )
+    return said

@@ -1,0 +1,149 @@
+"""The report's tables, which the terminal and the page both show."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from casper_hw.data.ports import format_text, range_text
+from casper_hw.data.schema import InputColumn
+from casper_hw.fixed.structure import NeuronStructure, Structure
+from casper_hw.model import Model
+from casper_hw.report.evaluation import Scores
+from casper_hw.report.facts import metric_name, score_text
+from casper_hw.rtl.axis_fields import fields_of
+from casper_hw.rtl.ports import Port, ports_of
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Its first `text_columns` hold words, and the others numbers."""
+
+    heading: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1
+
+
+def comparison(scores: Scores) -> Grid:
+    """The hardware beside the float model and the baselines."""
+    worst = [errors.worst for errors in scores.errors]
+    entries = [
+        ("hardware (fixed point)", scores.fixed, scores.balanced_accuracy, worst),
+        ("float model", scores.float_, scores.float_balanced_accuracy, scores.float_worst_errors),
+        *(
+            (each.name, each.score, each.balanced_accuracy, each.worst_errors)
+            for each in reversed(scores.baselines)
+        ),
+    ]
+    second = "worst error" if scores.errors else "balanced accuracy"
+    rows = [
+        (name, score_text(score), ", ".join(f"{e:.4g}" for e in errors) or _share(balanced))
+        for name, score, balanced, errors in entries
+    ]
+    return Grid(("on the held-out rows", metric_name(scores), second), rows)
+
+
+def answers(scores: Scores) -> Grid:
+    """Each class's recall and efficiencies, or each target's errors in its own units."""
+    if scores.errors:
+        heading = ("target", "R²", "RMS error", "worst error", "worst, of the range")
+        return Grid(
+            heading,
+            [
+                (
+                    each.column,
+                    score_text(each.r2),
+                    f"{each.rms:.4g}",
+                    f"{each.worst:.4g}",
+                    f"{each.worst_share_of_range:.3%}",
+                )
+                for each in scores.errors
+            ],
+        )
+    efficiencies = {
+        (roc.label, point.false_positive_rate): point.efficiency
+        for roc in scores.rocs
+        for point in roc.working_points
+    }
+    rates = sorted({rate for _, rate in efficiencies})
+    rows = [
+        (
+            label,
+            f"{sum(counts):,}",
+            _share(recall),
+            *(_share(efficiencies.get((label, rate))) for rate in rates),
+        )
+        for (label, recall), counts in zip(scores.recall.items(), scores.confusion, strict=True)
+    ]
+    at_rates = (f"efficiency at {_percent(rate)} FPR" for rate in rates)
+    return Grid(("class", "rows", "recall", *at_rates), rows)
+
+
+def thresholds(scores: Scores) -> Grid:
+    rows = [
+        (
+            _percent(each.wanted_rate),
+            str(each.code),
+            _share(each.efficiency),
+            f"{each.false_positive_rate:.3%}",
+        )
+        for each in scores.thresholds
+    ]
+    return Grid(("FPR wanted", "threshold code", "held-out efficiency", "held-out FPR"), rows)
+
+
+def neurons(structure: Structure) -> Grid:
+    """A row for each tower and each other kind of neuron, with a number for each of its neurons."""
+    kinds = ("coder", "hidden", "summing", "output")
+
+    def group_of(neuron: NeuronStructure) -> tuple[int, int]:
+        return kinds.index(neuron.kind), 1 + (neuron.tower or 0)
+
+    fields = ("fan_in", "depth", "weight_bits", "sum_bits", "code_bits")
+    rows = []
+    for (kind, tower), members in itertools.groupby(
+        sorted(structure.neurons, key=group_of), group_of
+    ):
+        group = list(members)
+        name = ("input coders", f"tower {tower}", f"tower {tower} summing", "outputs")[kind]
+        rows.append((name, *(" ".join(str(getattr(n, field)) for n in group) for field in fields)))
+    heading = ("each neuron's", "fan-in", "depth", "weight bits", "sum bits", "output bits")
+    return Grid(heading, rows, text_columns=len(heading))
+
+
+def ports(model: Model) -> Grid:
+    found = ports_of(model)
+    meanings = [
+        *map(_input_meaning, model.schema.inputs),
+        *(_numbered(port.labels) or range_text(port.format) for port in found.outputs),
+    ]
+    rows = [
+        (port.name, port.text, format_text(port.format), meaning)
+        for port, meaning in zip(found.inputs + found.outputs, meanings, strict=True)
+    ]
+    heading = ("port", "carries", "format", "values")
+    if model.core.bus == "plain":
+        return Grid(heading, rows, len(heading))
+    places = _places("s_axis_tdata", found.inputs) + _places("m_axis_tdata", found.outputs)
+    placed = [(*row, place) for row, place in zip(rows, places, strict=True)]
+    return Grid((*heading, "place"), placed, len(heading) + 1)
+
+
+def _places(bus: str, ports: tuple[Port, ...]) -> list[str]:
+    return [f"{bus}[{field.bits.stop - 1}:{field.bits.start}]" for field in fields_of(ports)]
+
+
+def _input_meaning(column: InputColumn) -> str:
+    missing = "" if column.missing_code is None else f"; for missing, send {column.missing_code}"
+    return (_numbered(column.categories) or range_text(column.format)) + missing
+
+
+def _numbered(labels: Sequence[str]) -> str:
+    return ", ".join(f"{code} = {label}" for code, label in enumerate(labels))
+
+
+def _share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def _percent(rate: float) -> str:
+    return f"{100 * rate:g}%"

@@ -1,0 +1,1 @@
+"""report.html: one file with its drawings inline, and no script."""

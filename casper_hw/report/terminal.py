@@ -1,0 +1,53 @@
+"""The report in a terminal. The verdict comes last, where the eye is when the command ends."""
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from casper_hw.model import Model
+from casper_hw.report import facts, grids
+from casper_hw.report.report import Report
+from casper_hw.text import printable
+
+_MOST_ROWS = 40
+
+
+def full_report(report: Report, model: Model) -> RenderableType:
+    parts: list[RenderableType] = [_table(grids.ports(model))]
+    parts.append(_table(grids.neurons(report.structure)))
+    said = {"Module": report.module}
+    if scores := report.scores:
+        parts.append(_table(grids.answers(scores)))
+        if scores.thresholds and (report.core.scores or report.core.loadable):
+            parts.append(_table(grids.thresholds(scores)))
+        parts.append(_table(grids.comparison(scores)))
+        parts += [_text(caution, "yellow") for caution in facts.cautions(scores)]
+        said["Score"] = facts.headline(scores)
+        said["Training rows"] = f"{facts.metric_name(scores)} {facts.score_text(scores.train)}"
+    parts.append(listing(said | facts.facts(report)))
+    parts += [_text(missed, "red") for missed in report.missed]
+    return Group(*(each for part in parts for each in ("", part)))
+
+
+def listing(said: dict[str, str]) -> Table:
+    table = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for name, text in said.items():
+        table.add_row(_text(name), _text(text))
+    return table
+
+
+def _table(grid: grids.Grid) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, caption_justify="left")
+    for place, name in enumerate(grid.heading):
+        is_text = place < grid.text_columns
+        table.add_column(_text(name), justify="left" if is_text else "right", overflow="fold")
+    for row in grid.rows[:_MOST_ROWS]:
+        table.add_row(*map(_text, row))
+    if len(grid.rows) > _MOST_ROWS:
+        table.caption = _text(f"and {len(grid.rows) - _MOST_ROWS} more in report.html")
+    return table
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)

@@ -1,0 +1,82 @@
+"""Imports run one way between the packages, and light commands load no heavy library."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import casper_hw
+
+PACKAGE = Path(casper_hw.__file__).parent
+BASE = {"arrays", "errors", "options", "progress", "record", "text", "workers"}
+MODEL = BASE | {"data", "network", "fixed", "scoring", "model", "model_checks", "model_file"}
+SHARED = MODEL | {"compatible", "netlist", "papers.problems"}
+TRAINING = ["train", "quantise", "tables", "fit", "like", "predict"]
+HARDWARE = ["rtl", "synth", "verify", "export", "report", "bundle", "budgets"]
+BOTH = ["build", "search", "explore", "papers", "estimators", "__init__", "cli", "__main__"]
+
+ALLOWED = {
+    **dict.fromkeys(BASE, BASE),
+    "data": BASE,
+    "network": BASE,
+    "fixed": BASE | {"data"},
+    "scoring": BASE | {"data"},
+    "model": BASE | {"data", "network", "fixed"},
+    "model_checks": MODEL - {"model_file"},
+    "model_file": MODEL,
+    **dict.fromkeys(SHARED - MODEL, MODEL),
+    **{name: SHARED | set(TRAINING[:place]) for place, name in enumerate(TRAINING)},
+    **{name: SHARED | set(HARDWARE[:place]) for place, name in enumerate(HARDWARE)},
+    **{name: SHARED | {*TRAINING, *HARDWARE, *BOTH[:place]} for place, name in enumerate(BOTH)},
+}
+
+
+def layer(module):
+    """The entry of ALLOWED that a dotted name within the package belongs to."""
+    two = ".".join(module.split(".")[:2])
+    return two if two in ALLOWED else module.split(".")[0]
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def imports():
+    for path in sorted(PACKAGE.rglob("*.py")):
+        module = ".".join(path.relative_to(PACKAGE).with_suffix("").parts)
+        yield from ((module, name) for name in imported_by(path))
+
+
+def test_each_package_imports_only_those_below_it():
+    upward = [
+        f"{module} imports {name}"
+        for module, name in imports()
+        if name.startswith("casper_hw.")
+        and layer(name.removeprefix("casper_hw.")) not in ALLOWED[layer(module)] | {layer(module)}
+    ]
+    assert upward == []
+
+
+def test_training_knows_nothing_of_amaranth():
+    knowing = {layer(module) for module, name in imports() if name.split(".")[0] == "amaranth"}
+    assert "rtl" in knowing
+    assert knowing <= set(HARDWARE)
+
+
+def libraries_loaded_by(*arguments):
+    command = [sys.executable, "-X", "importtime", *map(str, arguments)]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    return {line.rpartition("|")[2].strip() for line in lines}
+
+
+@pytest.mark.parametrize("arguments", [("-c", "import casper_hw"), ("-m", "casper_hw", "--help")])
+def test_the_package_and_its_help_load_no_heavy_library(arguments):
+    loaded = libraries_loaded_by(*arguments)
+    assert "casper_hw" in loaded
+    assert not loaded & {"numpy", "pandas", "numba", "amaranth", "sklearn", "jinja2"}
