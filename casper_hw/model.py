@@ -1,12 +1,13 @@
 """A trained model: all that is needed to predict, and to emit its hardware again."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from casper_hw.arrays import Floats, Integers
 from casper_hw.data.schema import Format, Schema
 from casper_hw.fixed.evaluate import evaluate
-from casper_hw.fixed.layout import Layout
-from casper_hw.fixed.network import FixedNetwork
+from casper_hw.fixed.layout import Layout, layout_of
+from casper_hw.fixed.network import FixedNetwork, Range
 from casper_hw.network.twin import FloatTwin
 from casper_hw.options import CoreOptions
 from casper_hw.record import Record
@@ -25,6 +26,7 @@ class Model(Record, frozen=True, kw_only=True):
 
     `tolerance` bounds the RMS gap to the twin, as `scoring.float_gap` measures it. `layout` is
     the room that training left for other weights, where they are to be loaded at run time.
+    `threshold` is what a core with a loadable threshold must be given to answer as `network` does.
     """
 
     schema: Schema
@@ -34,8 +36,37 @@ class Model(Record, frozen=True, kw_only=True):
     tolerance: float
     core: CoreOptions = CoreOptions()
     layout: Layout | None = None
+    threshold: int = 0
     growth: tuple[GrowthPoint, ...] = ()
     connection_crossings: int = 0
+
+    @property
+    def loadable_layout(self) -> Layout | None:
+        """The widths of the weights and biases, if the core loads them."""
+        if self.core.loadable != "weights":
+            return None
+        return self.layout or layout_of(self.network)
+
+    def as_built(self) -> "Model":
+        """The model whose answers the core gives while its threshold is zero."""
+        return self.with_threshold(0)
+
+    def with_threshold(self, threshold: int) -> "Model":
+        """The same core with another threshold loaded, which comes off its lone output."""
+        rise = threshold - self.threshold
+        if not rise:
+            return self
+        (output,), (twin,), (port,) = self.network.outputs, self.twin.outputs, self.output_formats
+        limits = Range(output.limits.low - rise, output.limits.high - rise)
+        output = replace(output, bias=output.bias - (rise << output.shift), limits=limits)
+        width = Range(min(limits.low, -1), limits.high).width
+        return replace(
+            self,
+            network=replace(self.network, outputs=(output,)),
+            twin=replace(self.twin, outputs=(replace(twin, bias=twin.bias - rise * port.scale),)),
+            output_formats=(Format(width, True, port.scale),),
+            threshold=threshold,
+        )
 
     def outputs(self, codes: Integers) -> Floats:
         """The hardware's logits, or values in the user's units, for port codes (rows, ports)."""

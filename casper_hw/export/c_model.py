@@ -6,6 +6,8 @@ from casper_hw.model import Model
 
 
 def c_model(model: Model) -> str:
+    threshold = model.threshold if model.core.loadable == "threshold" else None
+    model = model.as_built() if threshold else model
     network = model.network
     writer = _Writer(model)
     ports, stored = len(network.ports), len(network.coders) + len(network.hidden)
@@ -21,7 +23,7 @@ def c_model(model: Model) -> str:
         network=network,
         value_count=ports + stored,
         labels=model.schema.labels,
-        has_threshold=model.core.loadable == "threshold",
+        threshold=threshold,
         interpolates=any(n.activation and n.activation.fraction_bits for n in network.neurons),
         tables=[(name, _c_type(entries), entries) for entries, name in writer.tables.items()],
         neurons=zip(neuron_names(network), statements, strict=True),

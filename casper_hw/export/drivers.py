@@ -25,7 +25,7 @@ def stream_files(model: Model) -> dict[str, str]:
 
 
 def register_files(model: Model) -> dict[str, str]:
-    """Only the two image files depend on the values of loadable weights."""
+    """Only the two image files depend on the values that are loaded."""
     registers, image = register_map(model), image_of(model)
     values = {
         "registers": registers,
@@ -36,12 +36,11 @@ def register_files(model: Model) -> dict[str, str]:
         "has_weights": model.core.loadable == "weights",
     }
     if model.core.loadable == "weights":
-        files = ["registers.h", "registers.md", "image.h", "image.hex"]
         values["parameter_names"] = _parameter_names(model)
     else:
-        files = ["registers.h", "registers.md"]
-        values["thresholds"] = threshold_range(model.network)
+        values["thresholds"] = threshold_range(model)
         values["score_step"] = model.output_formats[0].scale
+    files = ("registers.h", "registers.md", "image.h", "image.hex")
     return {f"{model.core.name}_{file}": render(file, model, **values) for file in files}
 
 

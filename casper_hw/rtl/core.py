@@ -1,11 +1,17 @@
+# amaranth: UnusedElaboratable=no
 """The Amaranth component for a model, of whichever kind its options ask for."""
 
 from amaranth.lib import wiring
 
 from casper_hw.model import Model
 from casper_hw.netlist.build import build_netlist
+from casper_hw.netlist.folded.program import program_of
 from casper_hw.record import Record
+from casper_hw.rtl.axis import AxisCore
+from casper_hw.rtl.folded.core import FoldedCore
+from casper_hw.rtl.loadable import loadable
 from casper_hw.rtl.pipeline import Pipeline
+from casper_hw.rtl.ports import ports_of
 
 
 class Timing(Record, frozen=True):
@@ -17,8 +23,25 @@ class Timing(Record, frozen=True):
 
 def make_core(model: Model) -> wiring.Component:
     """A core in the `sync` domain. Its reset is whatever kind that domain has."""
-    return Pipeline(model)
+    model = _as_built(model)
+    core = FoldedCore(model) if model.core.arch == "folded" else Pipeline(model)
+    if model.core.loadable:
+        core = loadable(core, model)
+    if model.core.bus == "axis":
+        cycles = timing(model)
+        most_rows = -(-cycles.latency_cycles // cycles.initiation_interval)
+        core = AxisCore(core, ports_of(model), most_rows)
+    return core
 
 
 def timing(model: Model) -> Timing:
-    return Timing(build_netlist(model).latency, 1)
+    """Neither bus adds a cycle."""
+    if model.core.arch == "folded":
+        program = program_of(model)
+        return Timing(program.latency_cycles, program.initiation_interval)
+    return Timing(build_netlist(_as_built(model)).latency, 1)
+
+
+def _as_built(model: Model) -> Model:
+    """A loadable threshold belongs to the image, so the Verilog must not depend on it."""
+    return model.as_built() if model.core.loadable == "threshold" else model

@@ -1,34 +1,46 @@
+# amaranth: UnusedElaboratable=no
 """AXI4-Lite around a core whose parameters can be loaded.
 
 The bus writes a staged image. A commit copies it to where the core reads it, in such a way that
 each row meets only the old parameters or only the new.
 """
 
-from collections.abc import Collection
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value, signed, unsigned
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from casper_hw.model import Model
 from casper_hw.rtl.folded.parts import block_ram, choose
 from casper_hw.rtl.loadable_bus import RegisterBus, axi_lite
-from casper_hw.rtl.loadable_map import WORD_BITS, Register, RegisterMap
+from casper_hw.rtl.loadable_map import WORD_BITS, Register, RegisterMap, register_map
 from casper_hw.rtl.wrapping import members_but, pass_through
 
 
+def loadable(core: wiring.Component, model: Model) -> wiring.Component:
+    """`core` is the model's pipeline or folded core."""
+    registers = register_map(model)
+    if "refill" in core.signature.members:
+        return LoadableMemory(core, registers)
+    if model.loadable_layout is None:
+        return LoadableRegisters(core, registers, core.parameters)
+    # A pipeline lists each neuron's bias and then its weights. The image has all the biases first.
+    is_weight = [n > 0 for each in model.network.neurons for n in range(1 + len(each.connections))]
+    ordered = sorted(zip(is_weight, core.parameters, strict=True), key=lambda pair: pair[0])
+    return LoadableRegisters(core, registers, [parameter for _, parameter in ordered])
+
+
 class _Loadable(wiring.Component):
-    """The core's members, less those that carry parameters, and `s_axil`.
+    """The core's members, less `refill`, and `s_axil`.
 
     A core that starts blank has `in_ready`, which is low from reset until the first commit.
     """
 
-    def __init__(
-        self, core: wiring.Component, registers: RegisterMap, own: Collection[str]
-    ) -> None:
+    def __init__(self, core: wiring.Component, registers: RegisterMap) -> None:
         self._core, self._registers = core, registers
         self._starts_blank = registers.blocks[0].name != "threshold"
-        self._others = members_but(core, ["in_valid", "in_ready", *own])
+        self._others = members_but(core, ["in_valid", "in_ready", "refill"])
         members = {"in_valid": In(1)}
         if self._starts_blank or hasattr(core, "in_ready"):
             members["in_ready"] = Out(1)
@@ -55,28 +67,28 @@ class _Loadable(wiring.Component):
 class LoadableRegisters(_Loadable):
     """Keeps the image in flip-flops, and never holds up a row.
 
-    `parameters` names the core's input for each parameter of the image, with the number of
+    `parameters` are the core's signals for them in the image's order, each with the number of
     registers that a row has passed when it meets that one. A commit travels down the stages
     between two rows, and each stage takes its new parameters as the commit passes.
     """
 
     def __init__(
-        self, core: wiring.Component, registers: RegisterMap, parameters: dict[str, int]
+        self, core: wiring.Component, registers: RegisterMap, parameters: list[tuple[Signal, int]]
     ) -> None:
         self._parameters = parameters
-        super().__init__(core, registers, parameters)
+        super().__init__(core, registers)
 
     def _keep_image(self, m: Module, image: Any, loaded: Signal) -> Value:
-        wave = Signal(max(self._parameters.values()) + 1, name="commit_wave")
+        wave = Signal(max(stage for _, stage in self._parameters) + 1, name="commit_wave")
         with m.If(image.commit):
             m.d.sync += wave.eq(1)
         with m.Elif(self.en):
             m.d.sync += [wave.eq(wave << 1), loaded.eq(loaded | wave[0])]
         m.d.comb += image.busy.eq(wave.any())
         values = self._stage_image(m, image)
-        for (name, stage), staged in zip(self._parameters.items(), values, strict=True):
-            active = Signal.like(staged, name=f"active_{name}")
-            m.d.comb += getattr(self._core, name).eq(active)
+        for (used, stage), staged in zip(self._parameters, values, strict=True):
+            active = Signal.like(staged, name=staged.name.replace("staged", "active"))
+            m.d.comb += used.eq(active)
             m.d.sync += active.eq(Mux(self.en & wave[stage], staged, active))
         return loaded
 
@@ -102,9 +114,6 @@ class LoadableMemory(_Loadable):
 
     A commit waits for the row in hand to finish, and takes no other until the image is copied.
     """
-
-    def __init__(self, core: wiring.Component, registers: RegisterMap) -> None:
-        super().__init__(core, registers, ["refill"])
 
     def _keep_image(self, m: Module, image: Any, loaded: Signal) -> Value:
         m.submodules.staged = memory = block_ram(unsigned(WORD_BITS), self._registers.end)

@@ -7,7 +7,6 @@ from enum import IntEnum, IntFlag
 import msgspec
 from msgspec.structs import replace
 
-from casper_hw.fixed.layout import Layout, layout_of
 from casper_hw.fixed.network import FixedNetwork, Neuron, Range, Weight
 from casper_hw.model import Model
 
@@ -72,24 +71,18 @@ class RegisterMap:
         return (self.end * WORD_BYTES - 1).bit_length()
 
 
-def loadable_layout(model: Model) -> Layout | None:
-    """The widths of the weights and biases, if they can be loaded."""
-    if model.core.loadable != "weights":
-        return None
-    return model.layout or layout_of(model.network)
-
-
-def threshold_range(network: FixedNetwork) -> Range:
+def threshold_range(model: Model) -> Range:
     """A signed word that reaches from "every row is the second class" to "none is"."""
-    codes = network.outputs[0].code_range
+    codes = model.as_built().network.outputs[0].code_range
     return Range.of_word(Range(min(codes.low - 1, -1), max(codes.high, 0)).width)
 
 
 def register_map(model: Model) -> RegisterMap:
-    network, layout = model.network, loadable_layout(model)
+    network, layout = model.network, model.loadable_layout
     if layout is None:
-        threshold = Block("threshold", Register.IMAGE, 1, threshold_range(network).width)
-        return RegisterMap(zlib.crc32(msgspec.json.encode(network)), (threshold,))
+        threshold = Block("threshold", Register.IMAGE, 1, threshold_range(model).width)
+        built = msgspec.json.encode(model.as_built().network)
+        return RegisterMap(zlib.crc32(built), (threshold,))
     biases, weights = parameters_of(network)
     bias_block = Block("bias", Register.IMAGE, len(biases), layout.bias_bits)
     weight_block = Block("weight", bias_block.end, len(weights), layout.weight_bits)
@@ -100,7 +93,7 @@ def register_map(model: Model) -> RegisterMap:
 
 def image_of(model: Model) -> list[int]:
     """The words, from `Register.IMAGE` on, that make the core give this model's answers."""
-    values = parameters_of(model.network) if model.core.loadable == "weights" else ([0],)
+    values = parameters_of(model.network) if model.loadable_layout else ([model.threshold],)
     blocks = zip(register_map(model).blocks, values, strict=True)
     return [word for block, own in blocks for word in block.words(own)]
 

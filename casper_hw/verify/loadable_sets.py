@@ -16,7 +16,6 @@ from casper_hw.rtl.loadable_map import (
     RegisterMap,
     Status,
     image_of,
-    loadable_layout,
     parameters_of,
     register_map,
     threshold_range,
@@ -32,7 +31,7 @@ IDLE_BUS = {f"s_axil_{pin}": 0 for pin in INPUT_PINS}
 
 def loadable_settings(model: Model, initiation_interval: int) -> dict[str, Any]:
     """What bench/loadable.py reads. The first set is the model's own, and the second is near it."""
-    registers, layout = register_map(model), loadable_layout(model)
+    registers, layout = register_map(model), model.loadable_layout
     chance = np.random.default_rng(0)
     rows = _rows(model, max(48 // initiation_interval, 8), chance)
     sets = _weight_sets(model, layout, rows, chance) if layout else _threshold_sets(model, rows)
@@ -89,11 +88,11 @@ def _weight_sets(
 
 
 def _threshold_sets(model: Model, rows: Integers) -> list[dict[str, Any]]:
-    scores, allowed = evaluate(model.network, rows), threshold_range(model.network)
+    scores, allowed = evaluate(model.as_built().network, rows), threshold_range(model)
     [block] = register_map(model).blocks
     middle = int(np.sort(scores, axis=None)[len(scores) // 2])
     choices = {
-        "own": 0,
+        "own": model.threshold,
         "near": middle,
         "one less": middle - 1,
         "greatest": allowed.high,

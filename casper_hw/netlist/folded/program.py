@@ -11,7 +11,6 @@ from itertools import accumulate, zip_longest
 
 from casper_hw.model import Model
 from casper_hw.netlist.folded.datapath import Curve, Datapath, Multiplication, plan_datapath
-from casper_hw.rtl.loadable_map import loadable_layout
 
 Instruction = dict[str, int]
 Settings = dict[tuple[int, str], int]
@@ -72,7 +71,7 @@ class _Placement:
 def program_of(model: Model) -> Program:
     """Interleaves the towers, so that one multiplies while another waits for its last neuron."""
     network = model.network
-    datapath = plan_datapath(network, model.core.lanes, loadable_layout(model))
+    datapath = plan_datapath(network, model.core.lanes, model.loadable_layout)
     sizes = [len(network.coders), *map(len, network.towers), len(network.outputs)]
     queues = [list(range(end - n, end)) for n, end in zip(sizes, accumulate(sizes), strict=True)]
     schedule = _Schedule(datapath)

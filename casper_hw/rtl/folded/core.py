@@ -12,7 +12,7 @@ from casper_hw.rtl.folded.finish import Finish
 from casper_hw.rtl.folded.lanes import Lanes
 from casper_hw.rtl.folded.parameters import Parameters, refill
 from casper_hw.rtl.folded.parts import block_ram, shape_of
-from casper_hw.rtl.folded.program import Program, program_of
+from casper_hw.netlist.folded.program import Program, program_of
 from casper_hw.rtl.loadable_map import threshold_range
 from casper_hw.rtl.ports import ports_of
 
@@ -21,8 +21,8 @@ class FoldedCore(wiring.Component):
     """Takes a row when `en`, `in_valid` and `in_ready` are high, and runs the program on it.
 
     Beyond a pipeline's members it has `in_ready`, which is high only between rows. With loadable
-    weights it has `refill`, for use only while `in_ready` is high. With a loadable threshold it
-    has `threshold`, which is taken with each row.
+    weights it has `refill`, for use only while `in_ready` is high. A loadable threshold is in
+    `parameters`, as a pipeline's is, and is taken with each row.
     """
 
     def __init__(self, model: Model) -> None:
@@ -33,9 +33,10 @@ class FoldedCore(wiring.Component):
             members |= {p.name: flow(shape_of(Range(p.format.low, p.format.high))) for p in ports}
         if model.core.loadable == "weights":
             members["refill"] = In(refill(self._program.datapath))
-        if model.core.loadable == "threshold":
-            members["threshold"] = In(shape_of(threshold_range(model.network)))
         super().__init__(members)
+        self.parameters: list[tuple[Signal, int]] = []
+        if model.core.loadable == "threshold":
+            self.parameters.append((Signal(shape_of(threshold_range(model)), name="threshold"), 0))
 
     def elaborate(self, platform: Any) -> Module:
         datapath, layout = self._program.datapath, _instruction_layout(self._program)
@@ -47,7 +48,9 @@ class FoldedCore(wiring.Component):
         engine.submodules.lanes, engine.submodules.finish = lanes, finish
         step = self._sequence(engine, layout)
         for number, port in enumerate(self._ports.inputs):
-            engine.d.comb += getattr(lanes, f"port{number}").eq(self._held(engine, port.name))
+            engine.d.comb += getattr(lanes, f"port{number}").eq(
+                self._held(engine, getattr(self, port.name))
+            )
         engine.d.comb += [
             *(part.step.eq(step) for part in (parameters, lanes, finish)),
             *(used.eq(read) for used, read in zip(lanes.weights, parameters.weights, strict=True)),
@@ -81,11 +84,11 @@ class FoldedCore(wiring.Component):
         m.d.sync += [last_step.eq(at_end), self.out_valid.eq(last_step)]
         return fetch.data
 
-    def _held(self, m: Module, name: str) -> Signal:
+    def _held(self, m: Module, signal: Signal) -> Signal:
         """An input as it was when the row was taken."""
-        held = Signal.like(getattr(self, name), name=f"held_{name}", reset_less=True)
+        held = Signal.like(signal, name=f"held_{signal.name}", reset_less=True)
         with m.If(self.in_ready):
-            m.d.sync += held.eq(getattr(self, name))
+            m.d.sync += held.eq(signal)
         return held
 
     def _answer(self, m: Module, output: Value, result: Signal) -> None:
@@ -105,9 +108,7 @@ class FoldedCore(wiring.Component):
         winner = Signal.like(port, name="winner", reset_less=True)
         m.d.comb += port.eq(winner)
         if len(self._model.network.outputs) == 1:
-            threshold = (
-                self._held(m, "threshold") if self._model.core.loadable == "threshold" else 0
-            )
+            threshold = self._held(m, self.parameters[0][0]) if self.parameters else 0
             with m.If(output == 1):
                 m.d.sync += winner.eq(result > threshold)
             return

@@ -7,7 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from casper_hw.rtl.folded.datapath import Datapath, union
+from casper_hw.netlist.folded.datapath import Datapath, union
 from casper_hw.rtl.folded.parts import block_ram, shape_of
 
 

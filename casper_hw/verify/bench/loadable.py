@@ -83,6 +83,7 @@ async def prepare(driver: Base) -> None:
     if blank:
         ready = dut.in_ready if SPEC.driver == "plain" else dut.s_axis_tready
         assert str(ready.value) == "0", "the core is ready for rows before it has weights"
+    if blank or any(OWN["image"]):
         await host.stage(OWN["image"])
         await host.commit()
 
