@@ -25,6 +25,11 @@ def validate_model(model: Model) -> None:
     _validate_outputs(model)
     _validate_twin(model.twin, len(ports))
     require(0 <= model.tolerance <= MAX_MAGNITUDE, "the tolerance is out of range")
+    if model.threshold:
+        lone = len(model.schema.labels) == 2 and not model.network.outputs[0].activation
+        require(lone, "a threshold needs a classifier of two classes")
+        require(model.threshold.bit_length() <= MAX_BITS, "the threshold is out of range")
+        validate_network(model.as_built().network, model.layout)
     core = model.core
     require(0 <= (core.stages or 0) <= MAX_STAGES, f"stages is not from 0 to {MAX_STAGES:,}")
     require(1 <= core.lanes <= MAX_LANES, f"lanes is not from 1 to {MAX_LANES:,}")

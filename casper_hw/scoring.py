@@ -70,3 +70,10 @@ def float_gap(schema: Schema, fixed: Floats, floats: Floats) -> FloatGap:
 def worst_error(schema: Schema, outputs: Floats, rows: Rows) -> float:
     """A regression's largest error, as a share of the target's range in the training rows."""
     return float(row_gaps(schema, outputs, rows.targets).max())
+
+
+def recalls(outputs: Floats, rows: Rows) -> Floats:
+    """For each class that is among the rows, the share of its rows that are given that class."""
+    _, members, counts = np.unique(rows.targets, return_inverse=True, return_counts=True)
+    found: Floats = np.bincount(members, classes(outputs) == rows.targets) / counts
+    return found

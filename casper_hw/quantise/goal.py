@@ -16,12 +16,14 @@ from casper_hw.quantise.subject import Subject
 
 # RMS gaps: in class probability, and as a share of the target's range.
 CLASS_TOLERANCE, VALUE_TOLERANCE = 0.04, 0.01
-# The tolerance and --max-error must also hold on rows that nobody here has seen.
+# The tolerance must also hold on rows that nobody here has seen.
 AIM = 0.75
 # Rounding may add this share to the error, or failing that these amounts.
 ERROR_GROWTH = 0.02
 SPARE_ACCURACY, SPARE_RECALL, SPARE_R2 = 0.001, 0.01, 1e-6
 WORST_ERROR_GROWTH, SPARE_WORST_ERROR = 0.1, 1e-3
+# Rounding may take this share of the room that the twin leaves under --max-error.
+ROUNDING_SHARE = 0.3
 JUDGED_ROWS = 8192
 
 
@@ -38,13 +40,17 @@ class Goal:
         self._rows = subject.sample(subject.dataset.pooled(), JUDGED_ROWS)
         self._codes = probes(subject, self._rows, stream=1).codes
         self._floats = twin.evaluate(self._codes)
+        self._unseen = subject.sample(subject.dataset.validation, JUDGED_ROWS // 4).codes
+        self._unseen_floats = twin.evaluate(self._unseen)
         self._allowed = self._allowed_errors(self._errors(self._floats))
         self._floors = list(self._score_floors(twin))
 
     def is_met(self, model: Model) -> bool:
         outputs = model.outputs(self._codes)
+        pairs = (outputs, self._floats), (model.outputs(self._unseen), self._unseen_floats)
+        gap = max(scoring.float_gap(self._schema, *pair).rms for pair in pairs)
         return (
-            scoring.float_gap(self._schema, outputs, self._floats).rms <= AIM * model.tolerance
+            gap <= AIM * model.tolerance
             and bool(np.all(self._errors(outputs) <= self._allowed))
             and all(
                 scoring.score(self._schema, model.outputs(rows.codes), rows) >= floor
@@ -59,8 +65,7 @@ class Goal:
         mean = np.average(errors, weights=rows.weights)
         if not self._schema.labels:
             return np.array([mean, scoring.worst_error(self._schema, outputs, rows)])
-        _, classes, counts = np.unique(rows.targets, return_inverse=True, return_counts=True)
-        by_class = np.bincount(classes, errors) / counts
+        by_class = 1 - scoring.recalls(outputs, rows)
         return np.array([mean, by_class.mean(), *by_class])
 
     def _allowed_errors(self, twins: Floats) -> Floats:
@@ -72,9 +77,7 @@ class Goal:
             return np.array([mean + max(ERROR_GROWTH * mean, SPARE_ACCURACY), balanced, *each])
         limit = self._budget.max_error
         if limit is not None and second <= limit:
-            return np.array(
-                [np.inf, max(AIM * limit, (second + limit) / 2 - (1 - AIM) * limit / 4)]
-            )
+            return np.array([np.inf, second + ROUNDING_SHARE * (limit - second)])
         spare = SPARE_WORST_ERROR if limit is None else 0
         worst = second + max(WORST_ERROR_GROWTH * second, spare)
         return np.array([mean + max(ERROR_GROWTH * mean, SPARE_R2), worst])

@@ -17,15 +17,12 @@ MARGIN = 0.125
 
 @dataclass(frozen=True)
 class Output:
-    """The port's code is `origin` plus the network's output in whole `step`s."""
+    """The port's code is `origin` plus the network's output in whole `step`s, within `codes`."""
 
     port: Format
+    codes: Range
     step: float
     origin: int = 0
-
-    @property
-    def codes(self) -> Range:
-        return Range(self.port.low, self.port.high)
 
 
 def output_scaling(dataset: Dataset) -> Scaling:
@@ -51,7 +48,7 @@ def in_training_units(network: Network, scaling: Scaling) -> Network:
 
 
 def score_outputs(schema: Schema, step: float, bits: int) -> tuple[Output, ...]:
-    return (Output(Format(bits, True, step), step),) * schema.outputs
+    return (Output(Format(bits, True, step), Range.of_word(bits), step),) * schema.outputs
 
 
 def value_outputs(schema: Schema, scaling: Scaling, step: float) -> tuple[Output, ...]:
@@ -61,7 +58,7 @@ def value_outputs(schema: Schema, scaling: Scaling, step: float) -> tuple[Output
     for column, scale, offset in units:
         port = column.format or _covering(column, min(step, 0.25) * scale)
         origin = round((offset - port.offset) / port.scale)
-        outputs.append(Output(port, port.scale / scale, origin))
+        outputs.append(Output(port, Range(port.low, port.high), port.scale / scale, origin))
     return tuple(outputs)
 
 

@@ -38,7 +38,7 @@ LUCKY_TRIES = 3
 # A loadable core has room for weights this many times as large, and words this much longer.
 LOADABLE_ROOM, LOADABLE_RUNGS, LOADABLE_BIAS_BITS = 2, 2, 2
 ROOM = 1.1
-DAMPING = 30
+DAMPING = 10
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from casper_hw.train.patterns import Patterns
 # The shares of the weights that are fixed when training goes on.
 BATCH_ENDS = (0, 0.5, 0.8, 1)
 STEPS_PER_BATCH = 2
-# Keeps the weights near enough to where the curvature was measured, as a share of the price.
-DAMPING = 1.0
+# Keeps the weights near to where the curvature was measured, as a share of each one's own.
+OWN_DAMPING = 0.003
 # An adder is about this much wider than its source, in bits and so in LUTs.
 CARRY_BITS = 2
 
@@ -74,8 +74,7 @@ class Rounder:
         return _trained(Point(network, patterns, arithmetic), queues, 1)
 
     def _queue(self, block: Block, damping: float) -> _Queue:
-        damping += 1e-12 * np.diag(block.matrix).max()
-        damped = block.matrix + damping * np.eye(len(block.places))
+        damped = block.matrix + np.diag(damping + OWN_DAMPING * np.diag(block.matrix))
         root = np.triu(np.linalg.inv(np.linalg.cholesky(damped[::-1, ::-1])[::-1, ::-1]))
         return _Queue(block.places, root, int((~self._is_bias(block.places)).sum()))
 

@@ -28,6 +28,10 @@ class Sigmoid:
     bits: int
 
     @property
+    def is_allowed(self) -> bool:
+        return 2 <= self.sum_bits <= MOST_SUM_BITS and 1 <= self.bits <= MOST_BITS
+
+    @property
     def limits(self) -> Range:
         return Range.of_word(self.sum_bits)
 

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+from casper_hw import scoring
+from casper_hw.arrays import Floats
 from casper_hw.data.dataset import Dataset, Rows
 from casper_hw.data.schema import Schema
+from casper_hw.network.forward import outputs
 from casper_hw.network.losses import Loss
 from casper_hw.network.network import Network
 from casper_hw.network.twin import Feature, FloatTwin, feature_values, twin_of
@@ -57,3 +60,11 @@ class Subject:
 
     def twin(self, network: Network) -> FloatTwin:
         return twin_of(self.features, self.scaling.in_user_units(network))
+
+    def answers(self, network: Network, rows: Rows) -> Floats:
+        """Logits, or values in the user's units."""
+        return self.encoding.answers(outputs(network, self.encoding.inputs_of(rows.codes)))
+
+    def worst_error(self, network: Network) -> float:
+        rows = self.sample(self.dataset.pooled())
+        return scoring.worst_error(self.schema, self.answers(network, rows), rows)

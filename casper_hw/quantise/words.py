@@ -75,9 +75,18 @@ class Words:
     def largest_weight(self) -> float:
         return Range.of_word(self.weight_bits).high if self.weight_bits else math.inf
 
-    def arithmetic(self, kept: Flags) -> Arithmetic:
-        limits = np.full(kept.shape, float(self.largest_weight))
+    @property
+    def weight_reach(self) -> Floats:
+        """How large each weight can be, as a real number."""
+        return self.weight_steps * self._weight_limits()
+
+    def _weight_limits(self) -> Floats:
+        limits = np.full((len(self.shifts), 1 + len(self.sources)), float(self.largest_weight))
         limits[:, 0] = math.inf
+        return limits
+
+    def arithmetic(self, kept: Flags) -> Arithmetic:
+        limits = self._weight_limits()
         sums = [(sigmoid.limits.low, sigmoid.limits.high) for sigmoid in self.sigmoids]
         sums += [(out.codes.low - out.origin, out.codes.high - out.origin) for out in self.outputs]
         tables = tuple(map(values_of, self.sigmoids))

@@ -1,0 +1,63 @@
+"""Growth in the hardware's arithmetic from the first neuron, at word lengths fixed beforehand."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from casper_hw.model import Model
+from casper_hw.network.arithmetic import Arithmetic
+from casper_hw.network.network import Network
+from casper_hw.progress import Progress
+from casper_hw.quantise.outputs import in_training_units
+from casper_hw.quantise.quantiser import Quantiser, Request, model_of
+from casper_hw.quantise.subject import Subject
+from casper_hw.quantise.uniform import Lengths, as_given, uniform_coding, uniform_outputs
+from casper_hw.quantise.words import Words
+from casper_hw.train.grow import Grown, grow
+
+DEFAULT_LENGTHS = Lengths(weight_bits=14, activation_bits=12)
+# Weights on hidden neurons and on inputs can grow at least this large.
+HIDDEN_REACH, INPUT_REACH = 16, 8
+# An input has whole bits and an activation has none, so its word is longer, up to one multiplier's.
+INPUT_WHOLE_BITS, MULTIPLIER_BITS = 3, 16
+
+
+@dataclass(frozen=True)
+class GrowingWords:
+    """Word lengths for a network of any size. It goes to worker processes, so it holds no rows."""
+
+    without_hidden: Words
+    lengths: Lengths
+
+    def __call__(self, network: Network) -> Arithmetic:
+        return self.words(network).arithmetic(network.connected)
+
+    def words(self, network: Network) -> Words:
+        sigmoid, bits = self.lengths.sigmoid, self.lengths.weight_bits
+        coarsest = max(coder.step for coder in self.without_hidden.coding.coders)
+        unit = max(sigmoid.step * HIDDEN_REACH, coarsest * INPUT_REACH) / 2 ** (bits - 1)
+        steps = [sigmoid.sum_step] * network.hidden + [o.step for o in self.without_hidden.outputs]
+        shifts = tuple(max(round(step / unit).bit_length() - 1, 0) for step in steps)
+        return replace(self.without_hidden, sigmoids=(sigmoid,) * network.hidden, shifts=shifts)
+
+
+def grow_in_fixed_point(
+    subject: Subject, request: Request, progress: Progress
+) -> tuple[Model, Grown]:
+    """The twin is the unrounded weights that growth kept."""
+    lengths = as_given(DEFAULT_LENGTHS, request.options)
+    bits = lengths.activation_bits
+    coding = uniform_coding(subject, max(min(bits + INPUT_WHOLE_BITS, MULTIPLIER_BITS), bits))
+    outputs = uniform_outputs(subject, bits)
+    growing = GrowingWords(Words(coding, (), outputs, (), lengths.weight_bits), lengths)
+    grown = grow(
+        subject.dataset, subject.features, request.options, progress, growing, coding.inputs
+    )
+    network = in_training_units(grown.scaling.in_user_units(grown.network), subject.scaling)
+    words, kept = growing.words(network), network.connected
+    reach = words.weight_reach
+    network = Network(network.towers, np.clip(network.weights, -reach, reach))
+    if subject.schema.labels:
+        return model_of(subject, network, network, kept, words, request), grown
+    # A regression grows towards standardised targets, so its outputs are trained on in the port's.
+    return Quantiser(subject, network, request, kept).at(words), grown

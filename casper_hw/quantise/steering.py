@@ -1,0 +1,51 @@
+"""Prunes on past the best network while the estimate says that a budget would be missed."""
+
+import itertools
+
+from casper_hw.model import Model
+from casper_hw.netlist.build import build_netlist
+from casper_hw.netlist.estimate import estimate
+from casper_hw.network.network import Network
+from casper_hw.options import Budget
+from casper_hw.progress import Progress
+from casper_hw.quantise.candidates import keeping_classes
+from casper_hw.quantise.quantiser import Quantiser, Request
+from casper_hw.quantise.subject import Subject
+
+# Synthesis has the last word, and the estimate may be this far under it.
+ESTIMATE_ERROR = 0.15
+# A stream's registers on either side of the pipeline.
+BUS_CYCLES = 2
+
+
+def within_budget(
+    subject: Subject, network: Network, request: Request, progress: Progress
+) -> Model:
+    """The largest that fits, or else the smallest, whose miss is then reported."""
+    budget = request.budget
+    for number, each in enumerate(itertools.chain([network], keeping_classes(subject, network))):
+        progress.step("Training in fixed point", note=f"pruned {number} times" if number else "")
+        quantiser = Quantiser(subject, each, request)
+        model = quantiser.cheapest()
+        if not (too_large(model, budget) or too_slow(model, budget)):
+            break
+    if number:
+        progress.say("The network was pruned further than its score allows, to meet the budget")
+    if not quantiser.goal.is_met(model):
+        progress.say("No word lengths that are allowed keep both the tolerance and the score")
+    return model
+
+
+def too_large(model: Model, budget: Budget) -> bool:
+    """A folded engine's logic is the same for any network."""
+    if budget.max_luts is None or model.core.arch == "folded":
+        return False
+    return estimate(model).luts * (1 + ESTIMATE_ERROR) > budget.max_luts
+
+
+def too_slow(model: Model, budget: Budget) -> bool:
+    """With no clock to meet, a pipeline can be made as short as it must be."""
+    core = model.core
+    if budget.max_latency is None or core.arch == "folded" or core.clock_mhz is None:
+        return False
+    return build_netlist(model).latency + BUS_CYCLES * (core.bus == "axis") > budget.max_latency
