@@ -21,7 +21,8 @@ def settle_options(
     """
     for clash in _clashes(options, budget, core, schema):
         raise InputError(clash)
-    return replace(options, connections="weights") if _needs_weights(core) else options
+    weighted = _needs_weights(core) or budget.max_error is not None
+    return replace(options, connections="weights") if weighted else options
 
 
 def check_model(model: Model) -> None:
@@ -48,6 +49,8 @@ def _clashes(
 ) -> Iterator[str]:
     yield from _folded_clashes(core) if core.arch == "folded" else _pipeline_clashes(core, budget)
     yield from _training_clashes(options, core)
+    if budget.max_error is not None:
+        yield from _precision_clashes(options, schema)
     if core.loadable == "threshold" and core.scores:
         yield "--loadable threshold decides the class in the core, and --scores puts out no class"
     if schema is not None:
@@ -89,6 +92,15 @@ def _training_clashes(options: TrainOptions, core: CoreOptions) -> Iterator[str]
         yield f"{option} multiplies by weights, so it cannot go with --connections tables"
     if options.weight_bits is not None:
         yield "--weight-bits sizes weights, and --connections tables has none"
+
+
+def _precision_clashes(options: TrainOptions, schema: Schema | None) -> Iterator[str]:
+    if options.connections == "tables":
+        yield "--max-error needs the precision of weights: leave out --connections tables"
+    if options.grow_in == "fixed":
+        yield "--max-error sharpens a float network, so it cannot go with --grow-in fixed"
+    if schema is not None and schema.labels:
+        yield f"--max-error is for a regression, and this has {len(schema.labels)} classes"
 
 
 def _data_clashes(core: CoreOptions, schema: Schema) -> Iterator[str]:
