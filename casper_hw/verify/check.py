@@ -1,5 +1,6 @@
 """Judges the Verilog that is now in a bundle."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -7,7 +8,11 @@ import msgspec
 from casper_hw.errors import InputError
 from casper_hw.model import Model
 from casper_hw.progress import SILENT, Progress
-from casper_hw.verify.result import Gap, Verification, VerifyOptions
+from casper_hw.synth.tools import require
+from casper_hw.verify.exhaustive import refuse_too_many_codes, sweep
+from casper_hw.verify.formal.prove import prove, refuse_nothing_to_prove
+from casper_hw.verify.gate_level import simulate_gates
+from casper_hw.verify.result import Check, Gap, Verification, VerifyOptions
 from casper_hw.verify.seal import changes
 from casper_hw.verify.simulation import run_bench
 
@@ -18,12 +23,13 @@ def verify(
     bundle_dir: Path, model: Model, options: VerifyOptions = BENCH_ONLY, progress: Progress = SILENT
 ) -> Verification:
     """A core that fails is returned as such. A missing tool raises `ToolError`."""
-    sim_dir, rtl_dir = bundle_dir / "sim", bundle_dir / "rtl"
-    if not sim_dir.is_dir() or not any(rtl_dir.glob("*.v")):
-        raise InputError(f"{bundle_dir} has no sim/ or no rtl/*.v, so it is not a whole bundle.")
+    _refuse_impossible(bundle_dir, model, options)
     simulator = options.simulator or "icarus"
-    outcome = run_bench(sim_dir, rtl_dir, simulator, options, progress)
-    failures = outcome.failures + changes(model, sim_dir)
+    outcome = run_bench(bundle_dir / "sim", bundle_dir / "rtl", simulator, options, progress)
+    changed = changes(model, bundle_dir / "sim")
+    checks = tuple(_further_checks(bundle_dir, model, options, progress))
+    failures = outcome.failures + changed
+    failures += [f"{c.name}: {c.verdict}: {c.detail}" for c in checks if not c.passed]
     return Verification(
         passed=not failures,
         vectors=outcome.vectors,
@@ -33,5 +39,29 @@ def verify(
         initiation_interval=outcome.initiation_interval,
         float_gap=msgspec.convert(outcome.float_gap, Gap | None),
         tolerance=model.tolerance,
+        checks=checks,
         failures=tuple(failures),
     )
+
+
+def _refuse_impossible(bundle_dir: Path, model: Model, options: VerifyOptions) -> None:
+    """Before any time is spent."""
+    if not (bundle_dir / "sim").is_dir() or not any(bundle_dir.glob("rtl/*.v")):
+        raise InputError(f"{bundle_dir} has no sim/ or no rtl/*.v, so it is not a whole bundle.")
+    if options.exhaustive:
+        refuse_too_many_codes(model)
+    if options.formal:
+        refuse_nothing_to_prove(model.core)
+    if options.formal or options.gate_level:
+        require("yosys")
+
+
+def _further_checks(
+    bundle_dir: Path, model: Model, options: VerifyOptions, progress: Progress
+) -> Iterator[Check]:
+    if options.exhaustive:
+        yield sweep(bundle_dir / "rtl", model, options, progress)
+    if options.formal:
+        yield prove(bundle_dir / "rtl", model, options.timeout, progress)
+    if options.gate_level:
+        yield simulate_gates(bundle_dir, model, options, progress)

@@ -15,6 +15,11 @@ from casper_hw.verify.tools import ICARUS, VERILATOR, environment, require
 SIMULATORS = {"icarus": ICARUS, "verilator": VERILATOR}
 
 
+def joined_sources(rtl_dir: Path) -> bytes:
+    """All the Verilog as one file, so that no user's file name reaches a tool's script."""
+    return b"\n".join(source.read_bytes() for source in sorted(rtl_dir.glob("*.v")))
+
+
 def run_bench(
     sim_dir: Path, rtl_dir: Path, simulator: Simulator, options: VerifyOptions, progress: Progress
 ) -> Outcome:

@@ -45,6 +45,12 @@ def simulate(
     return _failures(results)
 
 
+def build_fault(log: str) -> str:
+    lines = log.splitlines()
+    cause = next((line for line in lines if "error" in line.lower()), " ".join(lines[-1:]))
+    return f"the Verilog does not compile: {cause}"
+
+
 def _prepare_environment(program: str) -> None:
     """cocotb's runner takes these from the environment alone."""
     if not shutil.which(program):
@@ -86,10 +92,9 @@ def _build(
             log_file=log,
         )
     except RuntimeError:
-        lines = log.read_text(errors="replace").replace(f"{work}{os.sep}", "").splitlines()
-        print(*lines, sep="\n", file=sys.stderr)
-        cause = next((line for line in lines if "error" in line.lower()), " ".join(lines[-1:]))
-        return [f"the Verilog does not compile: {cause}"]
+        text = log.read_text(errors="replace").replace(f"{work}{os.sep}", "")
+        print(text, file=sys.stderr)
+        return [build_fault(text)]
     return []
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -60,6 +61,20 @@ class Spec:
     extensions: list[str] = field(default_factory=list)
     idle: dict[str, int] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
+
+    def inputs_text(self, codes: Sequence[int]) -> str:
+        pairs = zip(self.inputs, codes, strict=True)
+        return ", ".join(f"{port.name}={code}" for port, code in pairs)
+
+    def mismatch_text(
+        self, codes: Sequence[int], expected: Sequence[int], found: Sequence[int | str]
+    ) -> str:
+        wrong = (
+            f"{port.name} is {given}, expected {wanted}"
+            for port, wanted, given in zip(self.outputs, expected, found, strict=True)
+            if given != wanted
+        )
+        return f"({self.inputs_text(codes)}): {', '.join(wrong)}"
 
 
 @dataclass(frozen=True)

@@ -129,16 +129,7 @@ def check_codes(vectors: Sequence[Vector], results: Sequence[Result]) -> None:
 
 
 def mismatch(vector: Vector, found: Readings) -> str:
-    inputs = zip(SPEC.inputs, vector.inputs, strict=True)
-    outputs = zip(SPEC.outputs, vector.expected, found, strict=True)
-    return (
-        f"vector {vector.number} ({', '.join(f'{port.name}={code}' for port, code in inputs)}): "
-        + ", ".join(
-            f"{port.name} is {code}, expected {expected}"
-            for port, expected, code in outputs
-            if code != expected
-        )
-    )
+    return f"vector {vector.number} {SPEC.mismatch_text(vector.inputs, vector.expected, found)}"
 
 
 def check_latency(results: Sequence[Result]) -> None:

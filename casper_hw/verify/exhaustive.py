@@ -1,0 +1,142 @@
+"""Simulates every input code.
+
+A counter in Verilog drives the core, since a call into Python for each row would take minutes.
+The results come through a pipe, and meet the integer model's a block at a time.
+"""
+
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import IO, cast
+
+import numpy as np
+from jinja2 import StrictUndefined, Template
+
+from casper_hw.errors import InputError
+from casper_hw.model import Model
+from casper_hw.progress import Progress
+from casper_hw.rtl.loadable_map import WORD_BYTES, Register, image_of
+from casper_hw.rtl.pins import pins_of
+from casper_hw.rtl.ports import output_codes
+from casper_hw.verify.bench.simulate import BUILD_ARGUMENTS, build_fault
+from casper_hw.verify.bench.spec import Port, Spec
+from casper_hw.verify.describe import spec_of
+from casper_hw.verify.result import Check, Simulator, VerifyOptions
+from casper_hw.verify.simulation import SIMULATORS, joined_sources
+from casper_hw.verify.tools import VERILATOR, environment, find, require
+from casper_hw.verify.vectors import code_count, numbered_codes
+
+MOST_BITS = 24
+BLOCK_ROWS = 1 << 15
+# Icarus is through this many cycles before Verilator has compiled.
+FEW_CYCLES = 1 << 14
+NAME, TOP = "exhaustive", "casper_hw_sweep"
+HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
+
+
+def refuse_too_many_codes(model: Model) -> None:
+    if (bits := (code_count(model) - 1).bit_length()) > MOST_BITS:
+        raise InputError(
+            f"--exhaustive runs at most 2^{MOST_BITS} input codes, and this core has 2^{bits}. "
+            "--formal covers them all."
+        )
+
+
+def sweep(rtl_dir: Path, model: Model, options: VerifyOptions, progress: Progress) -> Check:
+    spec = spec_of(model)
+    simulator = options.simulator or _quickest(code_count(model) * spec.initiation_interval)
+    program = require(SIMULATORS[simulator], progress, install=options.install)
+    variables = environment(program)
+    progress.step("Compiling the sweep")
+    with tempfile.TemporaryDirectory(prefix="casper-hw-") as work:
+        Path(work, "core.v").write_bytes(joined_sources(rtl_dir))
+        Path(work, "sweep.v").write_text(_harness(model, spec))
+        build, run = _commands(simulator)
+        built = subprocess.run(build, cwd=work, env=variables, capture_output=True, text=True)
+        if built.returncode:
+            return Check(NAME, "failed", build_fault(built.stderr))
+        with subprocess.Popen(run, cwd=work, env=variables, stdout=subprocess.PIPE) as process:
+            try:
+                fault = _first_fault(cast(IO[bytes], process.stdout), model, spec, progress)
+            finally:
+                process.kill()
+    if fault:
+        return Check(NAME, "failed", fault)
+    return Check(NAME, "passed", f"all {code_count(model):,} input codes, on {simulator}")
+
+
+def _quickest(cycles: int) -> Simulator:
+    return "verilator" if cycles > FEW_CYCLES and find(VERILATOR).path else "icarus"
+
+
+def _commands(simulator: Simulator) -> tuple[list[str], list[str]]:
+    """One that builds the simulation, and one that runs it."""
+    arguments = [*BUILD_ARGUMENTS[simulator], "-o", "sweep", "sweep.v", "core.v"]
+    if simulator == "icarus":
+        return ["iverilog", "-s", TOP, *arguments], ["vvp", "-n", "sweep"]
+    # Verilator's own library is compiled each time, and optimising it costs more than it saves.
+    quick = ["--binary", "-j", "0", "-MAKEFLAGS", "OPT_GLOBAL=-O0 OPT_FAST=-O1"]
+    return ["verilator", "--top-module", TOP, *quick, *arguments], ["obj_dir/sweep"]
+
+
+def _harness(model: Model, spec: Spec) -> str:
+    widths = [port.width for port in spec.inputs]
+    inputs = [
+        (port, sum(widths[place + 1 :]), codes.low)
+        for place, (port, codes) in enumerate(zip(spec.inputs, model.network.ports, strict=True))
+    ]
+    writes = []
+    if model.core.loadable == "weights":
+        writes = [*enumerate(image_of(model), Register.IMAGE), (Register.COMMIT, 1)]
+    text = Path(__file__).with_name("sweep.v.jinja").read_text()
+    template = Template(text, trim_blocks=True, undefined=StrictUndefined)
+    return cast(
+        str,
+        template.render(
+            spec=spec,
+            bits=sum(widths),
+            inputs=inputs,
+            pins={pin.name: pin.width for pin in pins_of(model)},
+            loadable=model.core.loadable,
+            writes=[(register * WORD_BYTES, word) for register, word in writes],
+            patience=2 * (spec.latency + spec.initiation_interval) + 10 * len(writes) + 100,
+            whole_bytes=lambda port: port.width + -port.width % 8,
+        ),
+    )
+
+
+def _first_fault(lines: IO[bytes], model: Model, spec: Spec, progress: Progress) -> str | None:
+    total = code_count(model)
+    for start in range(0, total, BLOCK_ROWS):
+        progress.step("Simulating every code", start, total)
+        codes = numbered_codes(model, start, min(start + BLOCK_ROWS, total))
+        answers = output_codes(model, codes)
+        digits = [
+            HEX_DIGITS[answers[:, place] >> low & (1 << min(4, port.width - low)) - 1]
+            for place, port in enumerate(spec.outputs)
+            for low in reversed(range(0, port.width, 4))
+        ]
+        expected = np.column_stack([*digits, np.full(len(codes), ord("\n"), np.uint8)])
+        found = lines.read(expected.size)
+        if found != expected.tobytes():
+            padded = np.frombuffer(found.ljust(expected.size), np.uint8).reshape(expected.shape)
+            row = int((padded != expected).any(axis=1).argmax())
+            line = padded[row].tobytes().decode(errors="replace")
+            return _mismatch(spec, codes[row].tolist(), answers[row].tolist(), line)
+    return None
+
+
+def _mismatch(spec: Spec, codes: list[int], expected: list[int], line: str) -> str:
+    if not line.endswith("\n"):
+        return f"({spec.inputs_text(codes)}) gave no result"
+    found, start = [], 0
+    for port in spec.outputs:
+        found.append(_reading(port, line[start : (start := start + -(-port.width // 4))]))
+    return spec.mismatch_text(codes, expected, found)
+
+
+def _reading(port: Port, digits: str) -> int | str:
+    try:
+        return port.code(f"{int(digits, 16):0{port.width}b}")
+    except ValueError:
+        return digits.upper()

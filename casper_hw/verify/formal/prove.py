@@ -1,0 +1,117 @@
+"""Has Yosys turn the Verilog into gates, and then prove that no rule can be broken."""
+
+import re
+import tempfile
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from casper_hw.errors import InputError
+from casper_hw.model import Model
+from casper_hw.options import CoreOptions
+from casper_hw.progress import Progress
+from casper_hw.rtl.ports import is_clocked
+from casper_hw.rtl.verilog import emit
+from casper_hw.synth.tools import ToolFailure, ToolTimeout, run_yosys
+from casper_hw.verify.describe import spec_of
+from casper_hw.verify.formal.circuit import Circuit
+from casper_hw.verify.formal.rules import EQUALITY, Claims, Rules
+from casper_hw.verify.result import Check
+from casper_hw.verify.simulation import joined_sources
+
+NAME = "formal"
+# The gates say nothing of clocks, so every register must be on the rising edge of `clk`.
+# An X becomes a free input, so that no proof can rest on its value.
+TO_GATES = """
+design -reset; read_verilog {name}.v; hierarchy -check -top {top}
+proc -norom; setattr -unset keep -unset init; flatten; memory -nordff; opt_clean; async2sync
+techmap; dffunmap; opt_expr -keepdc; opt_clean -purge; check -assert
+select -assert-none t:$_DFF_N_ t:$_DLATCH*
+select -assert-none t:$_DFF_P_ %ci1:+[C] w:* %i w:clk %d
+setundef -anyseq; aigmap; write_aiger -ascii -map {name}.map {name}.aag
+"""
+# ABC first merges the signals that it can prove equal, from the inputs onwards. That works
+# through a pipeline stage by stage, and leaves the solver little to do.
+SWEEP = "read_aiger -module_name rules rules.aag; abc -script +strash;&get;&fraig,-x;&put;map"
+SOLVE = "tee -q -o rule{number}.txt sat -prove broken_{number} 0 -show-inputs"
+
+
+def refuse_nothing_to_prove(core: CoreOptions) -> None:
+    if not _has_combinational_form(core) and core.bus != "axis":
+        raise InputError(
+            "--formal compares a core with its combinational form, which a folded or loadable "
+            "core lacks, and this one has no stream handshake either. Use --exhaustive."
+        )
+
+
+def prove(rtl_dir: Path, model: Model, timeout: float, progress: Progress) -> Check:
+    with tempfile.TemporaryDirectory(prefix="casper-hw-") as folder:
+        proof = _Proof(Path(folder), model, time.monotonic() + timeout, progress)
+        try:
+            return proof.run(joined_sources(rtl_dir))
+        except ToolTimeout:
+            return Check(NAME, "not proved", f"it ran out of time after {timeout:g} s (--timeout)")
+        except ToolFailure as failure:
+            return Check(NAME, "failed", str(failure))
+
+
+def _has_combinational_form(core: CoreOptions) -> bool:
+    return core.arch == "pipeline" and not core.loadable
+
+
+class _Proof:
+    def __init__(self, work: Path, model: Model, deadline: float, progress: Progress) -> None:
+        self.work, self.model, self.deadline, self.progress = work, model, deadline, progress
+
+    def run(self, verilog: bytes) -> Check:
+        self.progress.step("Proving")
+        circuits = self._circuits(verilog)
+        claims = Claims(circuits["core"], spec_of(self.model))
+        try:
+            rules = self._rules(claims, circuits.get("reference"))
+        except (KeyError, ValueError):
+            return Check(NAME, "failed", "the Verilog's ports are not those of the model's core")
+        (self.work / "rules.aag").write_text(claims.graph.aiger(list(rules.values())))
+        self._yosys([SWEEP, *(SOLVE.format(number=number) for number in range(len(rules)))])
+        for number, rule in enumerate(rules):
+            log = (self.work / f"rule{number}.txt").read_text()
+            if "no model found: SUCCESS" not in log:
+                example = f" at ({_row_text(claims, log)})" if rule == EQUALITY else ""
+                return Check(NAME, "failed", f"it is not true that {rule}{example}")
+        return Check(NAME, "proved", "; ".join(rules))
+
+    def _circuits(self, verilog: bytes) -> dict[str, Circuit]:
+        sources, core = {"core": verilog}, self.model.core
+        if _has_combinational_form(core):
+            flat = replace(self.model, core=replace(core, stages=0, clock_mhz=None, bus="plain"))
+            sources["reference"] = emit(flat)[f"{core.name}.v"].encode()
+        for name, text in sources.items():
+            (self.work / f"{name}.v").write_bytes(text)
+        self._yosys([TO_GATES.format(name=name, top=core.name) for name in sources])
+        return {
+            name: Circuit(*((self.work / f"{name}.{kind}").read_text() for kind in ("aag", "map")))
+            for name in sources
+        }
+
+    def _rules(self, claims: Claims, reference: Circuit | None) -> Rules:
+        core = self.model.core
+        if reference and core.bus == "plain":
+            return (claims.pipeline if is_clocked(core) else claims.combinational)(reference)
+        rules = claims.stream_answers(reference) if reference else {}
+        rules |= claims.handshake()
+        # A folded engine has states that it never reaches, and in those it may lose a row.
+        return rules | claims.conservation() if core.arch == "pipeline" else rules
+
+    def _yosys(self, steps: list[str]) -> None:
+        seconds = max(self.deadline - time.monotonic(), 0)
+        run_yosys("\n".join(steps), self.work, seconds, self.progress)
+
+
+def _row_text(claims: Claims, log: str) -> str:
+    """The row in the solver's counterexample."""
+    ones = {int(literal) for literal in re.findall(r"\\free_(\d+) +1 ", log)}
+    words = (reversed(claims.row[port.name]) for port in claims.spec.inputs)
+    bits = ("".join(str(int(literal in ones)) for literal in word) for word in words)
+    codes = [int(port.code(text)) for port, text in zip(claims.spec.inputs, bits, strict=True)]
+    return claims.spec.inputs_text(codes)
