@@ -166,5 +166,5 @@ def test_the_register_map_lists_each_word_of_the_image():
     last = model.network.outputs[-1]
     assert words == image_of(model)
     assert sorted(at.values()) == list(range(len(words)))
-    assert words[at[f"bias of output {len(model.network.outputs)}"]] == last.bias % 2**32
+    assert words[at[f"bias of output {len(model.network.outputs) - 1}"]] == last.bias % 2**32
     assert words[-1] == last.connections[-1].weight % 2**32

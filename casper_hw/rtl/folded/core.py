@@ -8,11 +8,11 @@ from amaranth.lib.wiring import In, Out
 
 from casper_hw.fixed.network import Range
 from casper_hw.model import Model
+from casper_hw.netlist.folded.program import Program, program_of
 from casper_hw.rtl.folded.finish import Finish
 from casper_hw.rtl.folded.lanes import Lanes
 from casper_hw.rtl.folded.parameters import Parameters, refill
 from casper_hw.rtl.folded.parts import block_ram, shape_of
-from casper_hw.netlist.folded.program import Program, program_of
 from casper_hw.rtl.loadable_map import threshold_range
 from casper_hw.rtl.ports import ports_of
 
@@ -118,12 +118,9 @@ class FoldedCore(wiring.Component):
 
 
 def _instruction_layout(program: Program) -> data.StructLayout:
-    """Each field is as wide as its largest value, so one that is always 0 takes no room."""
-    return data.StructLayout(
-        {
-            field: max(
-                instruction.get(field, 0) for instruction in program.instructions
-            ).bit_length()
-            for field in program.fields
-        }
-    )
+    """Each field is as wide as its largest value. Verilog has no signal of no bits."""
+    widths = dict.fromkeys(program.fields, 1)
+    for instruction in program.instructions:
+        for field, value in instruction.items():
+            widths[field] = max(widths[field], value.bit_length())
+    return data.StructLayout(widths)

@@ -7,8 +7,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from casper_hw.netlist.folded.datapath import TREE_RADIX, Datapath, product_range, union
-from casper_hw.rtl.folded.parts import block_ram, choose, register, shape_of
 from casper_hw.netlist.folded.program import Accumulate, Operand
+from casper_hw.rtl.folded.parts import block_ram, choose, register, shape_of
 
 
 class Lanes(wiring.Component):

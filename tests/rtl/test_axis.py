@@ -1,0 +1,68 @@
+import pytest
+from amaranth import Const
+
+from casper_hw.data.schema import Format
+from casper_hw.options import CoreOptions
+from casper_hw.rtl import axis
+from casper_hw.rtl.pins import pins_of
+from casper_hw.verify.check import verify
+from tests.networks import random_model
+from tests.verify.bundles import edit, write_bundle
+
+PORTS = (Format(10), Format(8, signed=True), Format(3, signed=True))
+
+
+def streaming(seed=2, **core):
+    connections = "weights" if core.get("arch") else None
+    core = CoreOptions(bus="axis", **core)
+    return random_model(seed, ports=PORTS, towers=(2,), connections=connections, core=core)
+
+
+def failures(folder, model):
+    return "\n".join(verify(write_bundle(model, folder), model).failures)
+
+
+def test_fields_are_whole_bytes_and_the_pins_have_their_axi_names():
+    widths = {pin.name: pin.width for pin in pins_of(streaming(1))}
+    assert widths == {
+        **dict.fromkeys(["clk", "rst"], 1),
+        **{f"{end}_axis_{pin}": 1 for end in "sm" for pin in ("tlast", "tvalid", "tready")},
+        "s_axis_tdata": 32,
+        "m_axis_tdata": 8,
+    }
+
+
+@pytest.mark.parametrize(
+    ("seed", "core"),
+    [
+        (2, {"stages": 1}),
+        (6, {"stages": 5, "scores": True, "reset": "async-low"}),
+        (1, {"arch": "folded", "lanes": 2}),
+    ],
+)
+def test_it_passes_the_bench(tmp_path, seed, core):
+    assert failures(tmp_path, streaming(seed, **core)) == ""
+
+
+def test_the_bench_notices_a_lost_tlast(tmp_path, monkeypatch):
+    monkeypatch.setattr(axis.AxisCore, "_oldest_last", lambda self, m: Const(1))
+    assert "TLAST came on row 1" in failures(tmp_path, streaming())
+
+
+def test_the_bench_notices_a_field_that_wraps(tmp_path, monkeypatch):
+    monkeypatch.setattr(axis, "_saturated", lambda field, tdata: tdata[field.bits])
+    assert "vectors differ" in failures(tmp_path, streaming())
+
+
+@pytest.mark.parametrize(
+    ("enable", "found"),
+    [
+        ("m_axis_tready & ~skid_full", "s_axis_tready changed between clock edges"),
+        ("1'b1", "gaps_and_stalls"),
+    ],
+)
+def test_the_bench_notices_a_wrong_enable(tmp_path, enable, found):
+    model = streaming()
+    write_bundle(model, tmp_path)
+    edit(tmp_path / "rtl/casper_core.v", r"assign en = .*;", f"assign en = {enable};")
+    assert found in "\n".join(verify(tmp_path, model).failures)
