@@ -80,9 +80,11 @@ Rounding = Callable[[Network], Arithmetic]
 
 @kernel
 def round_weights(grids: Grids, weights: Floats, rounded: Floats) -> None:
+    """Also pulls `weights` back to their limits, past which training would push them for ever."""
     for index in range(len(weights)):
         step, limit = grids.weight_steps[index], grids.weight_limits[index]
-        code = np.rint(min(max(weights[index] / step, -limit), limit))
+        weights[index] = min(max(weights[index], -limit * step), limit * step)
+        code = np.rint(weights[index] / step)
         if grids.digits:
             code = _few_digits(code, grids.digits, limit)
         rounded[index] = code * step

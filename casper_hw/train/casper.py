@@ -18,6 +18,8 @@ from casper_hw.train.rprop import Rprop, RpropSettings
 Seed = int | Sequence[int]
 
 TRACE_EPOCHS = 10
+# In the hardware's arithmetic: momentum's step, its annealing, and a stretch's fewest periods.
+ROUNDED_STEP, ROUNDED_RATE, ROUNDED_PERIODS = 0.1, 0.003, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +136,14 @@ class Casper:
 
     def _stretch_settings(self) -> CasperSettings:
         settings = self.settings
-        if settings.settle and not self.rounding:
+        if self.rounding:
+            settings = replace(
+                settings,
+                momentum_step=ROUNDED_STEP,
+                momentum_rate=0 if settings.stop_when_learnt else ROUNDED_RATE,
+                min_periods=max(settings.min_periods, ROUNDED_PERIODS),
+            )
+        elif settings.settle:
             settings = replace(settings, stop_when_learnt=False)
         if settings.relative_decay and len(self.trace):
             error = self.trace[-1, 1] / self.patterns.targets.size

@@ -69,7 +69,7 @@ def grow(
     if len(problem.patterns) < len(dataset.train):
         progress.step("Training on all rows")
         grown = _polished(grown, dataset.train, rounding, job_count(options.jobs))
-    return replace(grown, growth=_growth(grown, dataset, rounding))
+    return replace(grown, growth=growth_of(grown, dataset, rounding))
 
 
 def _by_the_paper(
@@ -118,7 +118,7 @@ def _polished(grown: Grown, rows: Rows, rounding: Rounding | None, jobs: int) ->
     return replace(grown, network=network, sizes=sizes, crossings=grown.crossings + crossings)
 
 
-def _growth(grown: Grown, dataset: Dataset, rounding: Rounding | None) -> tuple[GrowthPoint, ...]:
+def growth_of(grown: Grown, dataset: Dataset, rounding: Rounding | None) -> tuple[GrowthPoint, ...]:
     encoding = grown.problem.encoding
 
     def errors(rows: Rows) -> Sequence[float]:

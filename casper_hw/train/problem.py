@@ -53,7 +53,7 @@ def problem_of(
     """`inputs_of` gives the network's inputs for port codes, where the features' are not exact."""
     inputs_of = inputs_of or partial(feature_values, features)
     if paper := built_in(dataset):
-        problem = _paper_problem(paper, dataset, inputs_of)
+        problem = _paper_problem(paper, dataset, inputs_of, options)
     else:
         problem = _table_problem(dataset, inputs_of, len(features), options.seed)
     if options.tower_size is not None:
@@ -64,9 +64,15 @@ def problem_of(
     return problem
 
 
-def _paper_problem(paper: BuiltIn, dataset: Dataset, inputs_of: InputsOf) -> Problem:
+def _paper_problem(
+    paper: BuiltIn, dataset: Dataset, inputs_of: InputsOf, options: TrainOptions
+) -> Problem:
+    scaling = Scaling.identity(1)
+    if options.grow_in == "fixed" and not paper.labels:
+        # The hardware's output words are laid out for standardised targets.
+        scaling = Scaling.standardising(dataset.train.targets)
     loss = Loss.ARCTANH if paper.labels else Loss.SQUARED
-    encoding = Encoding(dataset.schema, inputs_of, Scaling.identity(1), loss)
+    encoding = Encoding(dataset.schema, inputs_of, scaling, loss)
     return Problem(
         patterns=encoding.patterns(dataset.train),
         validation=None,

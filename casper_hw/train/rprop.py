@@ -1,23 +1,16 @@
 """RPROP with SARPROP's noise and annealed weight decay: CasPer's epoch loop."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from casper_hw.arrays import Floats
 from casper_hw.network.arithmetic import Grids, round_weights
 from casper_hw.network.backward import Scratch, sum_chunks
-from casper_hw.network.lanes import inlined, kernel
+from casper_hw.network.lanes import kernel
 from casper_hw.network.wiring import Wiring
 from casper_hw.train.gradient import Backpropagation, add_chunks
-
-STEP_UP, STEP_DOWN = 1.2, 0.5
-SMALLEST_STEP = 1e-6
-# The annealing terms are 2 ** (-rate * epochs since the last neuron was added).
-DECAY_RATE, NOISE_RATE = 0.01, 0.03
-# After this many epochs both terms are too small to matter. Smaller still, they would be slow.
-COLD = 3000
+from casper_hw.train.updates import Schedule, State, update
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +19,9 @@ class RpropSettings:
 
     Annealing takes the decay no lower than the share `decay_floor` of D, and `ridge` is a plain
     weight decay that is never annealed. The paper has neither.
+
+    With a `momentum_step`, momentum takes RPROP's place, and that step anneals at `momentum_rate`.
+    It is for rounded weights, whose gradients change sign so often that RPROP's steps vanish.
     """
 
     decay: float = 0
@@ -34,33 +30,9 @@ class RpropSettings:
     noise: float = 0.8
     noise_threshold: float = 0.4
     largest_step: float = 50
+    momentum_step: float = 0
+    momentum_rate: float = 0
     stop_when_learnt: bool = False
-
-
-class State(NamedTuple):
-    """Each weight's value, step and last gradient, and the weights with the least error so far."""
-
-    weights: Floats
-    steps: Floats
-    previous: Floats
-    best: Floats
-    least_error: Floats
-
-
-class Schedule(NamedTuple):
-    """A run of epochs. `draws` (epochs, noisy weights) are for the weights from `first_noisy`."""
-
-    clock: int
-    decay: float
-    decay_floor: float
-    ridge: float
-    largest_step: float
-    noise: float
-    noise_threshold: float
-    stop_when_learnt: bool
-    first_noisy: int
-    draws: Floats
-    errors: Floats
 
 
 class Rprop:
@@ -78,9 +50,8 @@ class Rprop:
         self.learnt = False
         weights = passes.weights
         flat_steps = steps[passes.connected].astype(passes.precision)
-        self.state = State(
-            weights, flat_steps, np.zeros_like(weights), weights.copy(), np.full(1, np.inf)
-        )
+        previous, peaks = np.zeros_like(weights), np.zeros_like(weights)
+        self.state = State(weights, flat_steps, previous, peaks, weights.copy(), np.full(1, np.inf))
 
     def run(self, epochs: int, noisy: tuple[int, np.random.Generator] | None = None) -> Floats:
         """Each epoch's squared error, before its update. It stops early once all is learnt.
@@ -117,6 +88,8 @@ class Rprop:
             float(settings.largest_step),
             float(settings.noise),
             float(settings.noise_threshold),
+            float(settings.momentum_step),
+            float(settings.momentum_rate),
             settings.stop_when_learnt,
             first_noisy,
             draws,
@@ -158,36 +131,5 @@ def _end_epoch(totals: Floats, state: State, schedule: Schedule, epoch: int) -> 
         for index in range(count):
             state.best[index] = state.weights[index]
     if not learnt:
-        _update(totals[0], state, schedule, epoch)
+        update(totals[0], state, schedule, epoch)
     return not learnt
-
-
-@inlined
-def _update(gradient: Floats, state: State, schedule: Schedule, epoch: int) -> None:
-    weights, steps, previous = state.weights, state.steps, state.previous
-    real = weights.dtype.type
-    clock = min(schedule.clock + epoch, COLD)
-    annealed = max(np.exp2(-DECAY_RATE * clock), schedule.decay_floor)
-    decay, ridge = real(schedule.decay * annealed), real(schedule.ridge)
-    for index in range(len(weights)):
-        gradient[index] += (decay * abs(weights[index]) + ridge) * weights[index]
-    _add_noise(gradient, state, schedule, epoch, np.exp2(-NOISE_RATE * clock))
-    zero, largest = real(0), real(schedule.largest_step)
-    for index in range(len(weights)):
-        turn = gradient[index] * previous[index]
-        factor = real(STEP_UP) if turn > zero else real(STEP_DOWN) if turn < zero else real(1)
-        smallest = real(SMALLEST_STEP) if steps[index] > zero else zero
-        step = steps[index] = min(max(steps[index] * factor, smallest), largest)
-        # After a change of sign the weight rests for an epoch.
-        slope = previous[index] = zero if turn < zero else gradient[index]
-        weights[index] += -step if slope > zero else step if slope < zero else zero
-
-
-@inlined
-def _add_noise(gradient: Floats, state: State, schedule: Schedule, epoch: int, heat: float) -> None:
-    """Enlarges the small steps whose gradient has turned, ahead of their shrinking."""
-    for place in range(schedule.draws.shape[1]):
-        index = schedule.first_noisy + place
-        turned = gradient[index] * state.previous[index] < 0
-        if turned and state.steps[index] < schedule.noise_threshold * heat:
-            state.steps[index] += schedule.noise * schedule.draws[epoch, place] * heat / STEP_DOWN
