@@ -15,7 +15,17 @@ MODEL = BASE | {"data", "network", "fixed", "scoring", "model", "model_checks", 
 SHARED = MODEL | {"compatible", "netlist", "papers.problems"}
 TRAINING = ["train", "quantise", "tables", "fit", "like", "predict"]
 HARDWARE = ["rtl", "synth", "verify", "export", "report", "bundle", "budgets"]
-BOTH = ["build", "search", "explore", "papers", "estimators", "__init__", "cli", "__main__"]
+BOTH = [
+    "build",
+    "search",
+    "explore",
+    "papers",
+    "reproduce",
+    "estimators",
+    "__init__",
+    "cli",
+    "__main__",
+]
 
 ALLOWED = {
     **dict.fromkeys(BASE, BASE),

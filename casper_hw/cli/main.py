@@ -7,7 +7,7 @@ from types import FrameType
 
 import typer
 
-from casper_hw.cli import build, bundle, doctor, predict, search
+from casper_hw.cli import build, bundle, doctor, predict, reproduce, search
 from casper_hw.cli.caches import ensure_writable_cache
 from casper_hw.cli.groups import flattened
 from casper_hw.cli.terminal import complain
@@ -23,6 +23,7 @@ COMMANDS = (
     doctor.doctor,
     search.search,
     search.comparator,
+    reproduce.reproduce,
 )
 
 app = typer.Typer(

@@ -1,0 +1,38 @@
+"""`casper-hw reproduce`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from casper_hw.cli.options import Force, Out
+from casper_hw.cli.terminal import shown_progress
+from casper_hw.text import printable
+
+
+def reproduce(
+    paper: Annotated[Literal["towers"], typer.Argument(help="The paper whose experiment to run.")],
+    out: Out,
+    runs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Runs in a row. Default: the paper's.")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, metavar="N", help="The same seed gives the same results.")
+    ] = 0,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Cores to use. Default: all.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Run a paper's experiment, and set its tables and figures beside ours."""
+    from casper_hw.papers.page import PAGE
+    from casper_hw.reproduce import reproduce
+
+    with shown_progress() as progress:
+        done = reproduce(
+            paper, out, runs=runs, seed=seed, jobs=jobs, force=force, progress=progress
+        )
+    for miss in done.misses:
+        print(f"Missed in table {miss.table}, {miss.row}: ", end="")
+        print(f"{miss.quantity} is {miss.ours:.4g}, and the target is {miss.target}")
+    met = len(done.targets) - len(done.misses)
+    print(f"{met} of {len(done.targets)} targets are met. See {printable(str(out / PAGE))}")
