@@ -7,6 +7,7 @@ from casper_hw.data.schema import Schema
 from casper_hw.errors import InputError
 from casper_hw.fixed.network import Table
 from casper_hw.model import Model
+from casper_hw.netlist.module_name import name_fault
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 
 MOST_LANES = 64
@@ -49,12 +50,18 @@ def _clashes(
 ) -> Iterator[str]:
     yield from _folded_clashes(core) if core.arch == "folded" else _pipeline_clashes(core, budget)
     yield from _training_clashes(options, core)
+    if fault := name_fault(core.name):
+        yield f"--name {core.name!r} {fault}"
+    if core.clock_mhz is not None and core.device in ("xcup", "asic"):
+        yield f"--clock-mhz is confirmed by place and route, which --device {core.device} lacks"
+    if budget.max_luts is not None and core.device == "asic":
+        yield "--max-luts counts an FPGA's LUTs, and --device asic counts gates"
     if budget.max_error is not None:
         yield from _precision_clashes(options, schema)
     if core.loadable == "threshold" and core.scores:
         yield "--loadable threshold decides the class in the core, and --scores puts out no class"
     if schema is not None:
-        yield from _data_clashes(core, schema)
+        yield from _data_clashes(budget, core, schema)
 
 
 def _folded_clashes(core: CoreOptions) -> Iterator[str]:
@@ -103,9 +110,11 @@ def _precision_clashes(options: TrainOptions, schema: Schema | None) -> Iterator
         yield f"--max-error is for a regression, and this has {len(schema.labels)} classes"
 
 
-def _data_clashes(core: CoreOptions, schema: Schema) -> Iterator[str]:
+def _data_clashes(budget: Budget, core: CoreOptions, schema: Schema) -> Iterator[str]:
     found = f"this has {len(schema.labels)} classes" if schema.labels else "this is a regression"
     if core.loadable == "threshold" and len(schema.labels) != 2:
         yield f"--loadable threshold is for a classifier of two classes, and {found}"
     if core.scores and not schema.labels:
         yield f"--scores is for a classifier, and {found}"
+    if budget.max_error is not None and schema.labels:
+        yield f"--max-error is for a regression, and {found}: use --min-score"

@@ -32,6 +32,16 @@ CLASHES = [
     ({"loadable": "threshold", "scores": True}, "--scores puts out no class"),
     ({"loadable": "threshold", "task": "classes"}, r"two classes, and this has \d classes"),
     ({"loadable": "threshold", "task": "regression"}, "two classes, and this is a regression"),
+    ({"budget": {"max_error": 0.01}, "task": "binary"}, "--max-error is for a regression"),
+    ({"budget": {"max_luts": 100}, "device": "asic"}, "--device asic counts gates"),
+    ({"clock_mhz": 100, "device": "xcup"}, "place and route, which --device xcup lacks"),
+    *(
+        ({"name": name}, "must start with a letter")
+        for name in ("", "1st", "a b", "a__b", "é", "a\n")
+    ),
+    ({"name": "n" * 65}, "at most 64"),
+    ({"name": "logic"}, "keyword"),
+    ({"name": "clk"}, "own pins"),
     ({"scores": True, "task": "regression"}, "--scores is for a classifier"),
 ]
 

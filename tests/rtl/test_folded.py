@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from amaranth.sim import Simulator
@@ -98,7 +100,7 @@ def test_lanes_buy_rate_and_one_lane_is_seldom_idle():
     intervals = [timing(model).initiation_interval for model in models]
     weights = sum(len(neuron.connections) for neuron in models[0].network.neurons)
     assert weights < intervals[0] < 1.1 * weights
-    assert all(more < 0.75 * fewer for fewer, more in zip(intervals, intervals[1:], strict=False))
+    assert all(more < 0.75 * fewer for fewer, more in pairwise(intervals))
 
 
 @pytest.mark.parametrize("lanes", [1, 3])
