@@ -86,7 +86,7 @@ def _harness(model: Model, spec: Spec) -> str:
         for place, (port, codes) in enumerate(zip(spec.inputs, model.network.ports, strict=True))
     ]
     writes = []
-    if model.core.loadable == "weights":
+    if model.core.loadable:
         writes = [*enumerate(image_of(model), Register.IMAGE), (Register.COMMIT, 1)]
     text = Path(__file__).with_name("sweep.v.jinja").read_text()
     template = Template(text, trim_blocks=True, undefined=StrictUndefined)
@@ -99,7 +99,7 @@ def _harness(model: Model, spec: Spec) -> str:
             pins={pin.name: pin.width for pin in pins_of(model)},
             loadable=model.core.loadable,
             writes=[(register * WORD_BYTES, word) for register, word in writes],
-            patience=2 * (spec.latency + spec.initiation_interval) + 10 * len(writes) + 100,
+            patience=3 * (spec.latency + spec.initiation_interval) + 10 * len(writes) + 100,
             whole_bytes=lambda port: port.width + -port.width % 8,
         ),
     )

@@ -18,7 +18,7 @@ def choose_vectors(model: Model, data: Integers, initiation_interval: int) -> di
     """Codes (rows, ports) of each kind. A core that takes many cycles over a row gets fewer."""
     chance = np.random.default_rng(0)
     share = min(1.0, 16 / initiation_interval)
-    data = _sampled(data, max(round(DATA_ROWS * share), FIRST_DATA_ROWS), chance)
+    data = _sampled(data, max(round(DATA_ROWS * share), FIRST_DATA_ROWS))
     if code_count(model) <= 2 * DIRECTED_ROWS * share:
         return {"data": data, "every": numbered_codes(model, 0, code_count(model))}
     extremes, random = _extremes(model, chance), _random(model, RANDOM_ROWS, chance)
@@ -48,10 +48,12 @@ def _limits(model: Model) -> tuple[Integers, Integers]:
     return np.array([port.low for port in ports]), np.array([port.high for port in ports])
 
 
-def _sampled(data: Integers, rows: int, chance: np.random.Generator) -> Integers:
+def _sampled(data: Integers, rows: int) -> Integers:
     """The first rows are all kept, so that a small training set is simulated whole."""
-    rest = chance.permutation(data[FIRST_DATA_ROWS:])[: rows - FIRST_DATA_ROWS]
-    return np.concatenate([data[:FIRST_DATA_ROWS], rest])
+    if len(data) <= rows:
+        return data
+    rest = np.linspace(FIRST_DATA_ROWS, len(data) - 1, rows - FIRST_DATA_ROWS).astype(np.int64)
+    return np.concatenate([data[:FIRST_DATA_ROWS], data[rest]])
 
 
 def _random(model: Model, rows: int, chance: np.random.Generator) -> Integers:

@@ -1,6 +1,7 @@
 """Has Yosys turn the Verilog into gates, and then prove that no rule can be broken."""
 
 import re
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -25,8 +26,9 @@ NAME = "formal"
 # An X becomes a free input, so that no proof can rest on its value.
 TO_GATES = """
 design -reset; read_verilog {name}.v; hierarchy -check -top {top}
-proc -norom; setattr -unset keep -unset init; flatten; memory -nordff; opt_clean; async2sync
-techmap; dffunmap; opt_expr -keepdc; opt_clean -purge; check -assert
+proc -norom -noopt; setattr -unset keep -unset init; flatten; memory -nordff
+wreduce -keepdc; opt_clean -purge; check -assert; async2sync
+techmap -map tables.v; bmuxmap; techmap; dffunmap; opt_clean -purge
 select -assert-none t:$_DFF_N_ t:$_DLATCH*
 select -assert-none t:$_DFF_P_ %ci1:+[C] w:* %i w:clk %d
 setundef -anyseq; aigmap; write_aiger -ascii -map {name}.map {name}.aag
@@ -88,6 +90,7 @@ class _Proof:
             sources["reference"] = emit(flat)[f"{core.name}.v"].encode()
         for name, text in sources.items():
             (self.work / f"{name}.v").write_bytes(text)
+        shutil.copy(Path(__file__).with_name("tables.v"), self.work)
         self._yosys([TO_GATES.format(name=name, top=core.name) for name in sources])
         return {
             name: Circuit(*((self.work / f"{name}.{kind}").read_text() for kind in ("aag", "map")))

@@ -1,0 +1,1 @@
+"""cocotb benches for what is in hdl/."""
