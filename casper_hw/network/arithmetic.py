@@ -1,6 +1,5 @@
 """The hardware's arithmetic, in the float network's own units."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,7 +16,6 @@ class Grids(NamedTuple):
 
     weight_steps: Floats
     weight_limits: Floats
-    digits: int
     sum_steps: Floats
     sum_limits: Floats
     table_zeros: Integers
@@ -28,11 +26,10 @@ class Grids(NamedTuple):
 class Arithmetic:
     """How the forward pass rounds. With steps that are powers of two it is bit-exact.
 
-    A weight is a whole number of its step, of at most its limit in size and of at most `digits`
-    signed digits. Both arrays have the shape of `Network.weights`, and a step of zero removes
-    the connection. A neuron's code is `floor(sum / sum_step + 1/2)`, saturated to its row of
-    `sum_limits`. A hidden neuron gives `table[code - lowest code]`, and an output its code times
-    its step.
+    A weight is a whole number of its step, of at most its limit in size. Both arrays have the
+    shape of `Network.weights`, and a step of zero removes the connection. A neuron's code is
+    `floor(sum / sum_step + 1/2)`, saturated to its row of `sum_limits`. A hidden neuron gives
+    `table[code - lowest code]`, and an output its code times its step.
     """
 
     weight_steps: Floats
@@ -40,7 +37,6 @@ class Arithmetic:
     sum_steps: Floats
     sum_limits: Integers
     tables: tuple[Floats, ...]
-    digits: int | None = None
 
     def __post_init__(self) -> None:
         for table, (low, high) in zip(self.tables, self.sum_limits, strict=False):
@@ -58,7 +54,6 @@ class Arithmetic:
         return Grids(
             self.weight_steps[connected].astype(float),
             self.weight_limits[connected].astype(float),
-            self.digits or 0,
             self.sum_steps.astype(float),
             np.array(self.sum_limits, dtype=float, order="C"),
             starts - self.sum_limits[: len(starts), 0],
@@ -84,25 +79,7 @@ def round_weights(grids: Grids, weights: Floats, rounded: Floats) -> None:
     for index in range(len(weights)):
         step, limit = grids.weight_steps[index], grids.weight_limits[index]
         weights[index] = min(max(weights[index], -limit * step), limit * step)
-        code = np.rint(weights[index] / step)
-        if grids.digits:
-            code = _few_digits(code, grids.digits, limit)
-        rounded[index] = code * step
-
-
-@inlined
-def _few_digits(code: float, digits: int, limit: float) -> float:
-    """Takes the power of two nearest to what is left, `digits` times, and stays within `limit`."""
-    total = 0.0
-    for left in range(digits - 1, -1, -1):
-        rest = code - total
-        if rest == 0:
-            break
-        digit = math.copysign(2.0 ** np.floor(np.log2(abs(rest) * 4 / 3)), rest)
-        if left == 0 and abs(total + digit) > limit:
-            digit /= 2
-        total += digit
-    return total
+        rounded[index] = np.rint(weights[index] / step) * step
 
 
 @inlined

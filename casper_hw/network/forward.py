@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from casper_hw.arrays import Flags, Floats
+from casper_hw.arrays import Flags, Floats, aligned_zeros
 from casper_hw.network.arithmetic import Arithmetic, Grids, round_sums, round_weights
 from casper_hw.network.functions import sigmoid
 from casper_hw.network.lanes import (
     LANES,
-    aligned_zeros,
     inlined,
     kernel,
     load,

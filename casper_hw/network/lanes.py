@@ -14,13 +14,10 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from casper_hw.arrays import Floats
-
 # Four AVX-512 registers of float32: enough independent work to hide a multiply-add's latency.
 LANES = 64
 # Sums over rows are kept this wide, and added across their lanes only at the end.
 FOLDED = 16
-CACHE_LINE = 64
 
 # Kernels allocate nothing, so they need no reference counts, which would cost more than the sums.
 kernel: Callable[[Any], Any] = njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
@@ -28,14 +25,6 @@ inlined: Callable[[Any], Any] = njit(
     forceinline=True, _nrt=False, error_model="numpy", no_cpython_wrapper=True
 )
 primitive: Callable[[Any], Any] = intrinsic
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: type[np.floating[Any]]) -> Floats:
-    """Zeros that start on a cache line: a load across two lines takes twice as long."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + CACHE_LINE, dtype=np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 class Lanes(types.Type):  # type: ignore[misc]

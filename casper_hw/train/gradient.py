@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from casper_hw.arrays import Floats
+from casper_hw.arrays import Floats, aligned_zeros
 from casper_hw.network.arithmetic import Arithmetic
 from casper_hw.network.backward import CHUNK_BLOCKS, Scratch, sum_chunks
 from casper_hw.network.forward import Forward
-from casper_hw.network.lanes import FOLDED, aligned_zeros, kernel
+from casper_hw.network.lanes import FOLDED, kernel
 from casper_hw.network.network import Network
 from casper_hw.train.patterns import Patterns
 

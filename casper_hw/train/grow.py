@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from casper_hw.data.dataset import Dataset, Rows
 from casper_hw.data.splits import folds
 from casper_hw.model import GrowthPoint
@@ -14,10 +16,11 @@ from casper_hw.options import TrainOptions
 from casper_hw.progress import SILENT, Progress
 from casper_hw.scoring import score
 from casper_hw.train.encoding import InputsOf, Scaling
+from casper_hw.train.gradient import Backpropagation
 from casper_hw.train.problem import Problem, problem_of
+from casper_hw.train.rprop import Rprop, RpropSettings
 from casper_hw.train.trainer import make_trainer
 from casper_hw.train.trials import Split, Trials
-from casper_hw.train.tune import tune
 from casper_hw.workers import job_count
 
 # With fewer validation rows than this, cross-validation judges the sizes as well.
@@ -25,7 +28,7 @@ FEW_ROWS, FOLDS = 150, 4
 # How many times a built-in classifier is grown, if it does not learn its training set.
 ATTEMPTS = 5
 # The last training of a network that grew on a sample: on all rows, for at most this much.
-POLISH_EPOCHS, POLISH_CROSSINGS = 100, 3e11
+POLISH_EPOCHS, POLISH_CROSSINGS, POLISH_STEP = 100, 300 * 10**9, 0.05
 PLOTTED_ROWS = 20_000
 
 
@@ -105,15 +108,13 @@ def _folds(dataset: Dataset, problem: Problem, seed: int) -> list[Split]:
 
 
 def _polished(grown: Grown, rows: Rows, rounding: Rounding | None, jobs: int) -> Grown:
-    network = grown.network
-    epochs = POLISH_CROSSINGS // (2 * network.connected.sum() * len(rows))
-    network, crossings = tune(
-        network,
-        grown.problem.encoding.patterns(rows),
-        rounding(network) if rounding else None,
-        epochs=int(min(epochs, POLISH_EPOCHS)),
-        jobs=jobs,
-    )
+    """The weights with the least error on all rows. The grown ones are the first to be tried."""
+    arithmetic = rounding(grown.network) if rounding else None
+    passes = Backpropagation(grown.network, grown.problem.encoding.patterns(rows), arithmetic, jobs)
+    steps = np.full(grown.network.weights.shape, grown.problem.settings.old_step)
+    rprop = Rprop(passes, steps, RpropSettings(largest_step=POLISH_STEP))
+    epochs = len(rprop.run(min(POLISH_CROSSINGS // passes.epoch_crossings, POLISH_EPOCHS)))
+    network, crossings = passes.network(rprop.state.best), epochs * passes.epoch_crossings
     sizes = tuple(network if each is grown.network else each for each in grown.sizes)
     return replace(grown, network=network, sizes=sizes, crossings=grown.crossings + crossings)
 

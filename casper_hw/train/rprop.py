@@ -36,10 +36,7 @@ class RpropSettings:
 
 
 class Rprop:
-    """Trains `passes.weights` in place, from initial `steps` in the shape of `Network.weights`.
-
-    A step of zero holds its weight.
-    """
+    """Trains `passes.weights` in place, from initial `steps` in the shape of `Network.weights`."""
 
     def __init__(
         self, passes: Backpropagation, steps: Floats, settings: RpropSettings, clock: int = 0

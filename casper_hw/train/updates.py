@@ -68,11 +68,10 @@ def _rprop(gradient: Floats, state: State, largest_step: float) -> None:
     """Written without branches, whose outcomes would be as good as random."""
     weights, steps, previous = state.weights, state.steps, state.previous
     real = weights.dtype.type
-    zero, largest = real(0), real(largest_step)
+    zero, smallest, largest = real(0), real(SMALLEST_STEP), real(largest_step)
     for index in range(len(weights)):
         turn = gradient[index] * previous[index]
         factor = real(STEP_UP) if turn > zero else real(STEP_DOWN) if turn < zero else real(1)
-        smallest = real(SMALLEST_STEP) if steps[index] > zero else zero
         step = steps[index] = min(max(steps[index] * factor, smallest), largest)
         # After a change of sign the weight rests for an epoch.
         slope = previous[index] = zero if turn < zero else gradient[index]
