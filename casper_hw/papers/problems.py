@@ -95,7 +95,7 @@ def _regions(port: Format, seed: int) -> tuple[Rows, Rows]:
     def rows(shares: Floats) -> Rows:
         points = 8 * shares - 4
         x, y = points.T
-        inside = np.hypot(x, y) < 2.9 + np.sin(5 * np.arctan2(y, x))
+        inside = np.hypot(x, y) < 3 + 0.6 * np.sin(5 * np.arctan2(y, x))
         return _rows(points, port, inside.astype(np.int64))
 
     return rows(np.random.default_rng(seed).random((200, 2))), rows(_grid(50))
