@@ -1,40 +1,42 @@
 """The integer model's answers."""
 
+import sys
+
 import numpy as np
 
-from casper_hw.arrays import Integers
-from casper_hw.fixed.network import Connection, FixedNetwork, Neuron, Range, Weight
+from casper_hw.arrays import Integers, aligned_zeros
+from casper_hw.fixed import arithmetic
+from casper_hw.fixed.network import FixedNetwork
+from casper_hw.fixed.program import program_of
+
+# Rows times terms. Below the first, numpy is done before numba has loaded. Below the second, a
+# loaded numba gains too little to risk a compilation.
+WORTH_LOADING, WORTH_COMPILING = 10_000_000, 50_000
+# Not a power of two, or every value's line would fall in the same few sets of the cache.
+COMPILED_BLOCK, NUMPY_BLOCK = 528, 8192
 
 
-def evaluate(network: FixedNetwork, codes: Integers) -> Integers:
-    """The output neurons' codes (rows, outputs) for port codes (rows, ports)."""
-    ranges = network.code_ranges()
-    values = list(np.ascontiguousarray(codes.T, dtype=np.int64))
-    for neuron in network.coders + network.hidden:
-        values.append(_code(neuron, values, ranges))
-    return np.column_stack([_code(neuron, values, ranges) for neuron in network.outputs])
+def evaluate(network: FixedNetwork, codes: Integers, *, compiled: bool | None = None) -> Integers:
+    """The output neurons' codes (rows, outputs) for port codes (rows, ports).
 
+    A code outside its port saturates. `compiled` changes only the speed.
+    """
+    if codes.ndim != 2 or codes.shape[1] != len(network.ports):
+        raise ValueError(f"Codes must be (rows, {len(network.ports)}), not {codes.shape}")
+    program = program_of(network)
+    if compiled is None:
+        work = len(codes) * (len(program.neurons) + program.weights.size // 2 + len(program.taps))
+        compiled = work >= (WORTH_COMPILING if "numba" in sys.modules else WORTH_LOADING)
+    run, block = arithmetic.run, min(NUMPY_BLOCK, len(codes) + 1)
+    if compiled:
+        from casper_hw.fixed import compiled as kernel
 
-def _code(neuron: Neuron, values: list[Integers], ranges: list[Range]) -> Integers:
-    total = np.full(len(values[0]), neuron.bias, dtype=np.int64)
-    for connection in neuron.connections:
-        total += _term(connection, values, ranges)
-    code: Integers = np.clip(total >> neuron.shift, neuron.limits.low, neuron.limits.high)
-    if neuron.activation is None:
-        return code
-    entries = np.array(neuron.activation.entries)
-    bits = neuron.activation.fraction_bits
-    segment, fraction = np.divmod(code - neuron.limits.low, 1 << bits)
-    rise = np.diff(entries, append=entries[-1])
-    activated: Integers = entries[segment] + (rise[segment] * fraction >> bits)
-    return activated
-
-
-def _term(connection: Connection, values: list[Integers], ranges: list[Range]) -> Integers:
-    if isinstance(connection, Weight):
-        return connection.weight * values[connection.source]
-    index = np.zeros_like(values[0])
-    for tap in connection.taps:
-        axis = ranges[tap.source] >> tap.shift
-        index = index * axis.size + (values[tap.source] >> tap.shift) - axis.low
-    return np.array(connection.entries)[index]
+        run, block = kernel.run, COMPILED_BLOCK
+    shape = len(program.ports) + len(program.neurons) + 1, block
+    results = np.empty((len(codes), len(network.outputs)), dtype=np.int64)
+    codes = np.require(codes, np.int64, ["C", "W"])
+    values = aligned_zeros(shape, program.entries.dtype.type)
+    # Rows past the last are computed too, and must not index outside a table.
+    values[: len(program.ports)] = program.ports[:, :1]
+    run(program, codes, values, results)
+    return results

@@ -29,8 +29,9 @@ class NeuronStructure(Record, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        tower = "" if self.tower is None else f"tower {self.tower} "
-        return f"{tower}{self.kind} {self.index}"
+        """Counted from 1, as in the Verilog."""
+        tower = "" if self.tower is None else f"tower {self.tower + 1} "
+        return f"{tower}{self.kind} {self.index + 1}"
 
 
 class Structure(Record, frozen=True, kw_only=True):

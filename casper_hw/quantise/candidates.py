@@ -19,7 +19,7 @@ from casper_hw.train.selection import (
 )
 
 # Pruning stops after this many networks in a row that are worse than the best.
-PATIENCE = 2
+PATIENCE = 4
 # However noisy its error, a class keeps this share of the training rows that were found.
 KEPT_RECALL = 0.75
 

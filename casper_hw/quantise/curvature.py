@@ -98,7 +98,8 @@ class Point:
         return float(self._shares @ (log_total - wanted))
 
     def gradient(self) -> Floats:
-        return self._deltas(self.values, self.errors.T * self._shares) @ self.values.T
+        slopes: Floats = self._deltas(self.values, self.errors.T * self._shares) @ self.values.T
+        return slopes
 
     def curvature(self) -> Curvature:
         """Exact for few rows. Otherwise the rows that curve the loss most are sampled most."""

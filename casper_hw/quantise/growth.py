@@ -10,12 +10,13 @@ from casper_hw.network.network import Network
 from casper_hw.progress import Progress
 from casper_hw.quantise.outputs import in_training_units
 from casper_hw.quantise.quantiser import Quantiser, Request, model_of
+from casper_hw.quantise.steering import too_large, too_slow, within_budget
 from casper_hw.quantise.subject import Subject
 from casper_hw.quantise.uniform import Lengths, as_given, uniform_coding, uniform_outputs
 from casper_hw.quantise.words import Words
 from casper_hw.train.grow import Grown, grow
 
-DEFAULT_LENGTHS = Lengths(weight_bits=14, activation_bits=12)
+DEFAULT_LENGTHS = Lengths(weight_bits=12, activation_bits=10)
 # Weights on hidden neurons and on inputs can grow at least this large.
 HIDDEN_REACH, INPUT_REACH = 16, 8
 # An input has whole bits and an activation has none, so its word is longer, up to one multiplier's.
@@ -58,6 +59,10 @@ def grow_in_fixed_point(
     reach = words.weight_reach
     network = Network(network.towers, np.clip(network.weights, -reach, reach))
     if subject.schema.labels:
-        return model_of(subject, network, network, kept, words, request), grown
-    # A regression grows towards standardised targets, so its outputs are trained on in the port's.
-    return Quantiser(subject, network, request, kept).at(words), grown
+        model = model_of(subject, network, network, kept, words, request)
+    else:
+        # It grew towards standardised targets, so it trains on in its output ports' own steps.
+        model = Quantiser(subject, network, request, kept).at(words)
+    if too_large(model, request.budget) or too_slow(model, request.budget):
+        model = within_budget(subject, network, request, progress)
+    return model, grown

@@ -37,7 +37,7 @@ def retrain(
     earlier: Model, dataset: Dataset, options: TrainOptions, budget: Budget, progress: Progress
 ) -> Model:
     """The dataset's regression targets must have the earlier output ports as their formats."""
-    layout = earlier.layout or layout_of(earlier.network)
+    layout = earlier.loadable_layout or layout_of(earlier.network)
     chosen = inputs_for(dataset)
     pairs = [_recoded(each, chosen, dataset.schema) for each in earlier.network.coders]
     subject = Subject(dataset, tuple(source for source, _ in pairs), options.seed)
@@ -49,12 +49,12 @@ def retrain(
         progress.step("Training in fixed point")
         model = Quantiser(subject, network, request, kept).at(words)
     try:
-        validate_network(model.network, earlier.layout and layout)
+        validate_network(model.network, earlier.loadable_layout)
     except InputError as error:
         raise InputError(
             f"The new data does not fit the core that --like names: {error}"
         ) from error
-    return structs.replace(model, layout=layout if request.loadable else None)
+    return structs.replace(model, layout=earlier.loadable_layout)
 
 
 def _recoded(coder: Neuron, chosen: tuple[Input, ...], schema: Schema) -> tuple[Input, Coder]:

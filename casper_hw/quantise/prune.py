@@ -12,6 +12,8 @@ from casper_hw.quantise.refit import likely_ridge, refit
 from casper_hw.train.patterns import Patterns
 
 SHARE_PER_ROUND = 0.15
+# Enough to invert the curvature of a fit that is nearly exact.
+LEAST_DAMPING = 1e-8
 FIRST_STEPS, STEPS_PER_ROUND = 12, 4
 
 
@@ -35,7 +37,7 @@ def pruned_in_turn(network: Network, patterns: Patterns) -> Iterator[Network]:
 def _cut(network: Network, patterns: Patterns) -> Network:
     point = Point(network, patterns)
     blocks = point.curvature().blocks(used(network))
-    damping = likely_ridge(point, blocks) + 1e-4 * point.loss
+    damping = likely_ridge(point, blocks) + 1e-4 * point.loss + LEAST_DAMPING
     weights = network.weights.copy()
     for block in blocks:
         weights.flat[block.places] = _surgery(weights, block, damping)

@@ -38,6 +38,7 @@ LUCKY_TRIES = 3
 # A loadable core has room for weights this many times as large, and words this much longer.
 LOADABLE_ROOM, LOADABLE_RUNGS, LOADABLE_BIAS_BITS = 2, 2, 2
 ROOM = 1.1
+# Keeps the weights near to where the curvature was measured, as a multiple of the price.
 DAMPING = 10
 
 
@@ -66,13 +67,11 @@ class Quantiser:
         self, subject: Subject, network: Network, request: Request, kept: Flags | None = None
     ) -> None:
         self._subject, self._network, self._request = subject, network, request
-        if kept is None:
-            kept = network.connected if request.loadable else used(network)
-        self._kept = kept
+        self._kept = used(network) if kept is None else kept
         self.goal = Goal(subject, subject.twin(network), request.budget)
         self._codes, self._patterns = _lessons(subject, network)
         self._curvature = Point(network, self._patterns).curvature()
-        self._rounder = Rounder(network, kept, self._curvature)
+        self._rounder = Rounder(network, self._kept, self._curvature)
 
     def cheapest(self) -> Model:
         """The longest words stand in where none meet the goal."""
@@ -110,11 +109,10 @@ class Quantiser:
 
     def at(self, words: Words, price: float = 0) -> Model:
         patterns = replace(self._patterns, inputs=words.coding.inputs(self._codes))
-        rounded = self._rounder.rounded(words, patterns, price, self._damping(words, price))
+        # Where digits are free, an output's own rounding shows how little loss still matters.
+        damping = DAMPING * (price or min(output.step for output in words.outputs) ** 2 / 100)
+        rounded = self._rounder.rounded(words, patterns, price, damping)
         return model_of(self._subject, self._network, rounded, self._kept, words, self._request)
-
-    def _damping(self, words: Words, price: float) -> float:
-        return DAMPING * (price or min(output.step for output in words.outputs) ** 2 / 100)
 
 
 def model_of(

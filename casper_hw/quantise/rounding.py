@@ -51,9 +51,8 @@ class Rounder:
         self._blocks = [self._ordered(block) for block in curvature.blocks(kept)]
 
     def _ordered(self, block: Block) -> Block:
-        """The weights that matter most go first, while most others can still make up for them."""
-        importance = np.diag(block.matrix) * self.network.weights.flat[block.places] ** 2
-        order = np.lexsort((-importance, self._is_bias(block.places)))
+        """Neuron by neuron, so that later neurons can make up for earlier ones."""
+        order = np.argsort(self._is_bias(block.places), kind="stable")
         return Block(block.places[order], block.matrix[np.ix_(order, order)])
 
     def _is_bias(self, places: Integers) -> Flags:

@@ -5,6 +5,7 @@ import itertools
 from casper_hw.model import Model
 from casper_hw.netlist.build import build_netlist
 from casper_hw.netlist.estimate import estimate
+from casper_hw.netlist.folded.program import program_of
 from casper_hw.network.network import Network
 from casper_hw.options import Budget
 from casper_hw.progress import Progress
@@ -14,8 +15,6 @@ from casper_hw.quantise.subject import Subject
 
 # Synthesis has the last word, and the estimate may be this far under it.
 ESTIMATE_ERROR = 0.15
-# A stream's registers on either side of the pipeline.
-BUS_CYCLES = 2
 
 
 def within_budget(
@@ -46,6 +45,8 @@ def too_large(model: Model, budget: Budget) -> bool:
 def too_slow(model: Model, budget: Budget) -> bool:
     """With no clock to meet, a pipeline can be made as short as it must be."""
     core = model.core
-    if budget.max_latency is None or core.arch == "folded" or core.clock_mhz is None:
+    if budget.max_latency is None:
         return False
-    return build_netlist(model).latency + BUS_CYCLES * (core.bus == "axis") > budget.max_latency
+    if core.arch == "folded":
+        return program_of(model).latency_cycles > budget.max_latency
+    return core.clock_mhz is not None and build_netlist(model).latency > budget.max_latency

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from casper_hw.arrays import Floats
+from casper_hw.arrays import Floats, aligned_zeros
 from casper_hw.network.arithmetic import Rounding
 from casper_hw.network.forward import activations, in_blocks
-from casper_hw.network.lanes import FOLDED, LANES, aligned_zeros
+from casper_hw.network.lanes import FOLDED, LANES
 from casper_hw.network.network import Network
 from casper_hw.network.structure import with_new_neuron
 from casper_hw.options import TowerSize

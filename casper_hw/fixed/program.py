@@ -1,0 +1,92 @@
+"""An integer network laid out in flat arrays, which is how its arithmetic reads it."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from casper_hw.arrays import Integers
+from casper_hw.fixed.network import FixedNetwork, Neuron, Range, Table, Weight
+from casper_hw.fixed.ranges import largest_partial_sum
+
+WEIGHTS_AT_ONCE = 4
+# A vector look-up reads this many entries at once, and so past the end of the last table.
+ENTRIES_AT_ONCE = 32
+
+
+class Program(NamedTuple):
+    """Each array but `entries` has a row for each item. Ends count from the start of the array.
+
+    ports:   low, high
+    neurons: bias, shift, low, high, first and end entry, fraction bits, ends of weights and tables
+    weights: four pairs of a source and a weight
+    tables:  first and end entry, end of taps
+    taps:    source, shift, lowest index, size of the axis
+    """
+
+    ports: Integers
+    neurons: Integers
+    weights: Integers
+    tables: Integers
+    taps: Integers
+    entries: Integers
+
+
+@lru_cache(maxsize=4)
+def program_of(network: FixedNetwork) -> Program:
+    """In 32 bits where they hold every number, since twice as many then fit a vector."""
+    writer = _Writer(network.code_ranges())
+    for neuron in network.neurons:
+        writer.add(neuron)
+    ports = [(port.low, port.high) for port in network.ports]
+    lists = ports, writer.neurons, writer.weights, writer.tables, writer.taps
+    arrays = [
+        np.array(rows, dtype=np.int64).reshape(-1, columns)
+        for rows, columns in zip(lists, (2, 9, 2 * WEIGHTS_AT_ONCE, 3, 4), strict=True)
+    ]
+    arrays.append(np.array(writer.entries + [0] * ENTRIES_AT_ONCE, dtype=np.int64))
+    largest = max(writer.largest, *(int(np.abs(each).max(initial=0)) for each in arrays))
+    narrow = largest < 1 << 30
+    return Program(*(each.astype(np.int32) if narrow else each for each in arrays))
+
+
+class _Writer:
+    """`largest` bounds every sum and product, and 2 to the power of every shift."""
+
+    def __init__(self, codes: list[Range]) -> None:
+        self._codes = codes
+        self.neurons: list[tuple[int, ...]] = []
+        self.weights: list[tuple[int, ...]] = []
+        self.tables: list[tuple[int, ...]] = []
+        self.taps: list[tuple[int, ...]] = []
+        self.entries: list[int] = []
+        self.largest = 0
+
+    def add(self, neuron: Neuron) -> None:
+        for connection in neuron.connections:
+            if isinstance(connection, Weight):
+                self.weights.append((connection.source, connection.weight))
+            else:
+                self._add_table(connection)
+        self.weights += [(0, 0)] * (-len(self.weights) % WEIGHTS_AT_ONCE)
+        first, bits = len(self.entries), 0
+        if activation := neuron.activation:
+            bits = activation.fraction_bits
+            # Past its last entry, an interpolated table is level.
+            self.entries += activation.entries + activation.entries[-1:] * bool(bits)
+            self.largest = max(self.largest, neuron.code_range.size << bits)
+        result = neuron.shift, neuron.limits.low, neuron.limits.high, first, len(self.entries), bits
+        ends = len(self.weights) // WEIGHTS_AT_ONCE, len(self.tables)
+        self.neurons.append((neuron.bias, *result, *ends))
+        self.largest = max(
+            self.largest, largest_partial_sum(neuron, self._codes), 1 << neuron.shift
+        )
+
+    def _add_table(self, table: Table) -> None:
+        for tap in table.taps:
+            axis = self._codes[tap.source] >> tap.shift
+            self.taps.append((tap.source, tap.shift, axis.low, axis.size))
+            self.largest = max(self.largest, 1 << tap.shift)
+        first = len(self.entries)
+        self.entries += table.entries
+        self.tables.append((first, len(self.entries), len(self.taps)))
