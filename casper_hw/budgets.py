@@ -1,19 +1,30 @@
 """Holds a finished core to its budgets. Area and clock are measured, and never estimated."""
 
-from collections.abc import Iterator
+import dataclasses
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from casper_hw.bundle.checks import measure
+from casper_hw.bundle.folder import write_files
+from casper_hw.errors import CheckFailed
 from casper_hw.model import Model
+from casper_hw.netlist.estimate import estimate
 from casper_hw.options import Budget, CoreOptions
-from casper_hw.progress import Progress
+from casper_hw.progress import SILENT, Progress
 from casper_hw.report.facts import metric_name, plural, score_text
 from casper_hw.report.report import Report
+from casper_hw.rtl import verilog
 from casper_hw.rtl.core import timing
 from casper_hw.synth import tools
 from casper_hw.synth.devices import RECIPES
+from casper_hw.synth.result import Synthesis
+
+_MOST_RETRIES = 3
+_RETRY_MARGIN = 0.97
 
 
 def require_tools(budget: Budget, core: CoreOptions) -> None:
@@ -24,14 +35,41 @@ def require_tools(budget: Budget, core: CoreOptions) -> None:
         tools.require(RECIPES[core.device].placer[0])
 
 
-def confirmed(report: Report, budget: Budget, folder: Path, progress: Progress) -> Report:
-    """The report of the core in `folder`, with any synthesis that a budget needs, and any miss."""
-    core = report.core
-    if budget.max_luts is not None or core.clock_mhz:
-        place = core.clock_mhz is not None
-        size = measure(folder, core, core.device, place, tools.DEFAULT_TIMEOUT, progress)
-        report = replace(report, synthesis=size)
+def fitted_within(
+    budget: Budget, fit: Callable[[Budget], Model], progress: Progress = SILENT
+) -> Model:
+    """Training steers by an estimate. Where synthesis finds more LUTs, it aims lower next time."""
+    model = within_latency(fit(budget), budget)
+    if budget.max_luts is None or model.core.arch != "pipeline":
+        return model
+    aim = budget.max_luts
+    for _ in range(_MOST_RETRIES):
+        luts = _measured(model, progress).luts or 0
+        if luts <= budget.max_luts:
+            break
+        aim = max(int(min(aim, estimate(model).luts) * _RETRY_MARGIN * budget.max_luts / luts), 1)
+        progress.say(f"Synthesis needs {luts:,} LUTs, so training now aims at {aim:,}.")
+        try:
+            model = within_latency(fit(dataclasses.replace(budget, max_luts=aim)), budget)
+        except CheckFailed:
+            break
+    return model
+
+
+def confirmed(report: Report, model: Model, budget: Budget, progress: Progress) -> Report:
+    """The model's report, with any synthesis that a budget needs, and with any miss."""
+    if budget.max_luts is not None or model.core.clock_mhz:
+        report = replace(report, synthesis=_measured(model, progress))
     return replace(report, missed=tuple(_misses(report, budget)))
+
+
+@lru_cache(maxsize=1)
+def _measured(model: Model, progress: Progress) -> Synthesis:
+    core = model.core
+    with tempfile.TemporaryDirectory(prefix="casper-hw-") as folder:
+        write_files(Path(folder, "rtl"), verilog.emit(model))
+        place = core.clock_mhz is not None
+        return measure(Path(folder), core, core.device, place, tools.DEFAULT_TIMEOUT, progress)
 
 
 def within_latency(model: Model, budget: Budget) -> Model:
@@ -49,17 +87,9 @@ def with_latency_of(earlier: Model, model: Model) -> Model:
 
 
 def _with_latency(model: Model, latency: int) -> Model:
-    """As near as a pipeline's depth can bring it. A bus adds cycles of its own."""
-    core = model.core
-    if core.arch != "pipeline":
-        return model
-
-    def staged(stages: int) -> Model:
-        return replace(model, core=replace(core, stages=stages))
-
-    if core.bus == "plain" and not core.loadable:
-        return staged(latency)
-    return staged(max(latency - (timing(staged(1)).latency_cycles - 1), 1))
+    """A folded core's latency comes from its network, so it stays as it is."""
+    is_pipeline = model.core.arch == "pipeline"
+    return replace(model, core=replace(model.core, stages=latency)) if is_pipeline else model
 
 
 def _misses(report: Report, budget: Budget) -> Iterator[str]:

@@ -27,6 +27,7 @@ from casper_hw.report.evaluation import (
     evaluate_model,
     without_data,
 )
+from casper_hw.report.facts import failures
 from casper_hw.report.report import describe
 from casper_hw.verify.check import verify
 from casper_hw.verify.write import stored_data_codes
@@ -49,8 +50,8 @@ def build_from_data(
 ) -> Bundle:
     """`casper-hw build`. `core_changes` are fields of `CoreOptions`, and `like` is a model file."""
     earlier = model_file.load(like) if like else None
-    core = (earlier.core if earlier else CoreOptions()).changed(**core_changes)
-    if earlier and core != earlier.core:
+    core = earlier.core if earlier else CoreOptions().changed(**core_changes)
+    if replace(core, **core_changes) != core:
         raise InputError("--like keeps the model's core. `casper-hw emit` changes it afterwards")
     settle_options(train, budget, core)
     folder.check_destination(out, force)
@@ -63,7 +64,9 @@ def build_from_data(
             earlier, fit_like(earlier, dataset, train, budget, progress)
         )
     else:
-        model = fit_model(dataset, train, budget, core, progress)
+        model = budgets.fitted_within(
+            budget, lambda aim: fit_model(dataset, train, aim, core, progress), progress
+        )
     if not beats_a_constant(model, dataset):
         raise CheckFailed(
             "The network is no better than a constant on the validation rows, so no core was "
@@ -154,10 +157,10 @@ def _publish(
         report = describe(model, evaluation, core_hash(new))
         if simulate:
             report = replace(report, verification=verify(new, model, progress=progress))
-        report = budgets.confirmed(report, budget, new, progress)
+        report = budgets.confirmed(report, model, budget, progress)
         folder.write_files(new, {**extra_files, **report_files(report, model)})
-        if report.failures:
-            raise CheckFailed(". ".join(report.failures) + _set_aside(new, out))
+        if reasons := failures(report):
+            raise CheckFailed(". ".join(reasons) + _set_aside(new, out))
         folder.commit(new, out, force)
     return Bundle(out, model, report)
 

@@ -18,6 +18,7 @@ HARDWARE = ["rtl", "synth", "verify", "export", "report", "bundle", "budgets"]
 BOTH = [
     "build",
     "search",
+    "smallest",
     "explore",
     "papers",
     "reproduce",
@@ -36,7 +37,9 @@ ALLOWED = {
     "model": BASE | {"data", "network", "fixed"},
     "model_checks": MODEL - {"model_file"},
     "model_file": MODEL,
-    **dict.fromkeys(SHARED - MODEL, MODEL),
+    "netlist": MODEL,
+    "papers.problems": MODEL,
+    "compatible": MODEL | {"netlist"},
     **{name: SHARED | set(TRAINING[:place]) for place, name in enumerate(TRAINING)},
     **{name: SHARED | set(HARDWARE[:place]) for place, name in enumerate(HARDWARE)},
     **{name: SHARED | {*TRAINING, *HARDWARE, *BOTH[:place]} for place, name in enumerate(BOTH)},
@@ -76,7 +79,7 @@ def test_each_package_imports_only_those_below_it():
 def test_training_knows_nothing_of_amaranth():
     knowing = {layer(module) for module, name in imports() if name.split(".")[0] == "amaranth"}
     assert "rtl" in knowing
-    assert knowing <= set(HARDWARE)
+    assert knowing <= {*HARDWARE, *BOTH}
 
 
 def libraries_loaded_by(*arguments):

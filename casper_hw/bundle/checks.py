@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+from casper_hw import model_file
+from casper_hw.bundle.folder import REPORT, settled
 from casper_hw.bundle.manifest import WAVES
 from casper_hw.bundle.stored import Bundle, open_bundle, record
 from casper_hw.errors import InputError
@@ -12,21 +14,29 @@ from casper_hw.synth.result import Synthesis
 from casper_hw.synth.synthesise import synthesise
 from casper_hw.synth.tools import DEFAULT_TIMEOUT
 from casper_hw.verify.check import verify
-from casper_hw.verify.result import VerifyOptions
+from casper_hw.verify.result import Verification, VerifyOptions
 
 
 def verify_bundle(
     folder: Path, options: VerifyOptions, *, waves: bool = False, progress: Progress = SILENT
-) -> Bundle:
-    """A core that fails is returned as such. `waves` writes a waveform into the bundle."""
-    bundle = open_bundle(folder, progress)
+) -> Verification:
+    """A core that fails is returned as such. `waves` writes a waveform into the folder.
+
+    It needs only model.json, rtl/ and sim/. The result is stored if there is a report to hold it.
+    """
+    with settled(folder):
+        has_report = (folder / REPORT).exists()
+    bundle = open_bundle(folder, progress) if has_report else None
+    model = bundle.model if bundle else model_file.load(folder)
     if waves:
         (folder / WAVES).write_bytes(b"")
         options = replace(options, waves=folder / WAVES)
-    result = verify(folder, bundle.model, options, progress)
+    result = verify(folder, model, options, progress)
     if waves:
         progress.say(f"The waveform is in {folder / WAVES}")
-    return record(bundle, result, progress=progress)
+    if bundle:
+        record(bundle, result, progress=progress)
+    return result
 
 
 def synthesise_bundle(

@@ -71,8 +71,13 @@ def work_folder(out: Path) -> Iterator[Path]:
 
 def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
     for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        except OSError as error:
+            error.filename = str(path)  # A full disk's error does not say which disk.
+            raise
 
 
 def commit(new: Path, out: Path, force: bool = False) -> None:

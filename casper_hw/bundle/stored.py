@@ -32,6 +32,8 @@ class Bundle:
 def report_files(report: Report, model: Model) -> dict[str, str | bytes]:
     from casper_hw.report.html.page import page
 
+    # Reading turns a float field's 1 into 1.0, so do that first, and a rewrite changes no byte.
+    report = msgspec.json.decode(msgspec.json.encode(report), type=Report)
     return {REPORT: as_json(report), PAGE: page(report, model)}
 
 

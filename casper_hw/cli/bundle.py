@@ -22,10 +22,10 @@ def verify(
     from casper_hw.report import facts
 
     with shown_progress() as progress:
-        report = verify_bundle(folder, options, waves=waves, progress=progress).report
-    show_facts(facts.verified(report))
-    if report.verification_failure:
-        raise CheckFailed(report.verification_failure)
+        result = verify_bundle(folder, options, waves=waves, progress=progress)
+    show_facts(facts.verified(result))
+    if not result.passed:
+        raise CheckFailed(facts.why_it_failed(result))
 
 
 def report(
@@ -53,7 +53,7 @@ def synth(
         typer.Option(metavar="SECONDS", parser=positive, help="The limit on each tool's run."),
     ] = DEFAULT_TIMEOUT,
 ) -> None:
-    """Measure a bundle's area, and its clock rate after place and route.
+    """Measure area, and the clock rate after place and route.
 
     The device defaults to the one that the core was made for.
     """

@@ -106,7 +106,7 @@ def evaluate_model(
         task=model.schema.task,
         name=PurePath(dataset.name).name,
         train_rows=len(dataset.train),
-        validation_rows=len(dataset.validation),
+        validation_rows=0 if dataset.validation is dataset.train else len(dataset.validation),
         remarks=dataset.remarks,
     )
     schema, test = model.schema, dataset.test
@@ -120,7 +120,7 @@ def evaluate_model(
         rows=len(test),
         interval=scores.interval(schema, fixed, test),
         train=_score(model, dataset.train),
-        validation=_score(model, dataset.validation) if len(dataset.validation) else None,
+        validation=_score(model, dataset.validation) if data.validation_rows else None,
         float_gap=scoring.float_gap(schema, fixed, floats),
         baselines=baselines,
     )
@@ -166,9 +166,9 @@ def _with_classes(
 def _thresholds(
     model: Model, dataset: Dataset, rates: Sequence[float]
 ) -> tuple[roc.Threshold, ...]:
-    known = [rows.codes[rows.targets == 0] for rows in (dataset.train, dataset.validation)]
-    others = evaluate(model.network, np.concatenate(known))[:, 0]
-    held_out = evaluate(model.network, dataset.test.codes)[:, 0]
+    known, network = dataset.pooled(), model.as_built().network
+    others = evaluate(network, known.codes[known.targets == 0])[:, 0]
+    held_out = evaluate(network, dataset.test.codes)[:, 0]
     return tuple(
         roc.threshold(rate, others, held_out, dataset.test.targets == 1)
         for rate in rates

@@ -3,6 +3,7 @@
 from casper_hw.report.evaluation import Scores
 from casper_hw.report.report import Report
 from casper_hw.synth.result import Synthesis
+from casper_hw.verify.result import Verification
 
 _MISLEADING_GAP = 0.05
 
@@ -18,7 +19,7 @@ def metric_name(scores: Scores) -> str:
 def score_text(score: float) -> str:
     """Four places, or as many more as tell it from a perfect score."""
     places = next((places for places in range(4, 10) if round(score, places - 1) != 1), 4)
-    return f"{score:.{places}f}"
+    return f"{score:z.{places}f}"
 
 
 def facts(report: Report) -> dict[str, str]:
@@ -41,14 +42,28 @@ def facts(report: Report) -> dict[str, str]:
         "Estimate": estimate(report),
         "Synthesis": synthesis(report),
     }
-    return {name: text for name, text in said.items() if text} | verified(report)
+    said = {name: text for name, text in said.items() if text}
+    if report.verification:
+        return said | verified(report.verification)
+    absent = _void(report, "verification") or "not run (casper-hw verify runs it)"
+    return said | {"Verification": absent}
 
 
-def verified(report: Report) -> dict[str, str]:
-    said = {"Verification": _bench(report), "Float check": _float_check(report)}
-    for check in report.verification.checks if report.verification else ():
-        said[check.name.capitalize()] = f"{check.verdict}: {check.detail}"
-    return {name: text for name, text in said.items() if text}
+def verified(result: Verification) -> dict[str, str]:
+    checks = {
+        check.name.capitalize(): f"{check.verdict}: {check.detail}" for check in result.checks
+    }
+    return {"Verification": _bench(result), "Float check": _float_check(result), **checks}
+
+
+def why_it_failed(result: Verification) -> str:
+    return "Verification failed: " + "; ".join(result.failures[:3])
+
+
+def failures(report: Report) -> list[str]:
+    """Why the core cannot be used, a line for each reason."""
+    result = report.verification
+    return [*([why_it_failed(result)] if result and not result.passed else []), *report.missed]
 
 
 def latency(report: Report) -> str:
@@ -68,7 +83,7 @@ def estimate(report: Report) -> str:
     without = ", without the bus" if core.bus != "plain" or core.loadable else ""
     return (
         f"about {plural(size.luts, 'LUT')} and {plural(size.flip_flops, 'flip-flop')} on "
-        f"{core.device}{without} (an estimate; `casper-hw synth` measures them)"
+        f"{core.device}{without} (an estimate; casper-hw synth measures them)"
     )
 
 
@@ -96,10 +111,7 @@ def measured_size(size: Synthesis) -> str:
     return plural(size.gates or 0, "gate") if size.luts is None else plural(size.luts, "LUT")
 
 
-def _bench(report: Report) -> str:
-    result = report.verification
-    if result is None:
-        return _void(report, "verification") or "not run (`casper-hw verify` runs it)"
+def _bench(result: Verification) -> str:
     text = (
         f"{'passed' if result.passed else 'FAILED'}: {plural(result.vectors, 'vector')} in "
         f"{result.simulator.capitalize()}, {result.mismatches:,} of them unlike the integer model"
@@ -113,14 +125,11 @@ def _void(report: Report, result: str) -> str:
     return "void: rtl/ or model.json has changed since" if result in report.voided else ""
 
 
-def _float_check(report: Report) -> str:
-    if report.verification is None:
-        return ""
-    gap = report.verification.float_gap
+def _float_check(result: Verification) -> str:
+    gap = result.float_gap
     if gap is None:
         return "not made, as the bench has no data rows"
-    text = f"RMS gap {gap.rms:.3g} (tolerance {report.verification.tolerance:g}), "
-    text += f"worst {gap.worst:.3g}"
+    text = f"RMS gap {gap.rms:.3g} (tolerance {result.tolerance:g}), worst {gap.worst:.3g}"
     if gap.class_agreement is not None:
         text += f"; same class on {gap.class_agreement:.2%}"
     return text
@@ -149,8 +158,9 @@ def cautions(scores: Scores) -> list[str]:
             f"{constant:.4f}. Balanced accuracy is {balanced:.4f}, and the recall of {worst!r} is "
             f"{recalls[worst]:.4f}. --class-weight balanced makes rare classes count for more."
         )
+    within_a_standard_error = (scores.fixed + scores.interval[0]) / 2
     for name in ("linear model", "cubic polynomial"):
-        if name not in plain or plain[name].score < scores.interval[0]:
+        if name not in plain or plain[name].score < within_a_standard_error:
             continue
         if not uneven or (plain[name].balanced_accuracy or 0) >= (balanced or 0):
             said.append(

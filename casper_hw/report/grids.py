@@ -95,8 +95,11 @@ def neurons(structure: Structure) -> Grid:
     """A row for each tower and each other kind of neuron, with a number for each of its neurons."""
     kinds = ("coder", "hidden", "summing", "output")
 
+    one_output = sum(neuron.kind == "output" for neuron in structure.neurons) == 1
+
     def group_of(neuron: NeuronStructure) -> tuple[int, int]:
-        return kinds.index(neuron.kind), 1 + (neuron.tower or 0)
+        together = neuron.tower is None or (neuron.kind == "summing" and one_output)
+        return kinds.index(neuron.kind), 0 if together else 1 + (neuron.tower or 0)
 
     fields = ("fan_in", "depth", "weight_bits", "sum_bits", "code_bits")
     rows = []
@@ -104,7 +107,8 @@ def neurons(structure: Structure) -> Grid:
         sorted(structure.neurons, key=group_of), group_of
     ):
         group = list(members)
-        name = ("input coders", f"tower {tower}", f"tower {tower} summing", "outputs")[kind]
+        summing = f"tower {tower} summing" if tower else "summing"
+        name = ("input coders", f"tower {tower}", summing, "outputs")[kind]
         rows.append((name, *(" ".join(str(getattr(n, field)) for n in group) for field in fields)))
     heading = ("each neuron's", "fan-in", "depth", "weight bits", "sum bits", "output bits")
     return Grid(heading, rows, text_columns=len(heading))

@@ -50,17 +50,6 @@ class Report(Record, frozen=True, kw_only=True, omit_defaults=True):
     network_hash: str
     samples: Samples | None = None
 
-    @property
-    def verification_failure(self) -> str | None:
-        if self.verification is None or self.verification.passed:
-            return None
-        return "Verification failed: " + "; ".join(self.verification.failures[:3])
-
-    @property
-    def failures(self) -> list[str]:
-        """Why the core cannot be used, a line for each reason."""
-        return list(filter(None, (self.verification_failure, *self.missed)))
-
     def evaluation_of(self, model: Model) -> Evaluation:
         """What this report knows of the model's data: nothing, if it is of another network."""
         if self.network_hash != _network_hash(model):
@@ -82,7 +71,7 @@ def describe(model: Model, evaluation: Evaluation, core_hash: str) -> Report:
         data=evaluation.data,
         scores=evaluation.scores,
         timing=Timing(cycles.latency_cycles, cycles.initiation_interval, stages),
-        estimate=estimate(model) if is_pipeline else None,
+        estimate=estimate(model) if is_pipeline and model.core.loadable != "weights" else None,
         ports=ports_of(model).report(),
         structure=shape,
         core=model.core,

@@ -57,7 +57,7 @@ def roc(label: str, margin: Floats, is_member: Flags, rates: Sequence[float]) ->
     def last_within(limits: Floats | float) -> Integers:
         return np.asarray(np.searchsorted(false_rate, limits, side="right") - 1)
 
-    shown = np.unique([0, *last_within(np.linspace(0, 1, _CURVE_POINTS) ** 3)])
+    shown = np.unique(last_within(np.linspace(0, 1, _CURVE_POINTS) ** 3))
     return Roc(
         label,
         area=float(np.trapezoid(efficiency, false_rate)),

@@ -26,7 +26,7 @@ def full_report(report: Report, model: Model) -> RenderableType:
         said["Score"] = facts.headline(scores)
         said["Training rows"] = f"{facts.metric_name(scores)} {facts.score_text(scores.train)}"
     parts.append(listing(said | facts.facts(report)))
-    parts += [_text(missed, "red") for missed in report.missed]
+    parts += [_text(failure, "red") for failure in facts.failures(report)]
     return Group(*(each for part in parts for each in ("", part)))
 
 

@@ -1,0 +1,118 @@
+"""The real command, killed, starved of disk, run twice at once, and with nowhere to cache."""
+
+import os
+import random
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import casper_hw
+from casper_hw.bundle.manifest import survey
+from tests.cli.files import contents, report_of
+
+
+def start(*arguments, **how):
+    command = [sys.executable, "-m", "casper_hw", *map(str, arguments)]
+    how = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True} | how
+    return subprocess.Popen(command, **how)
+
+
+def finish(process):
+    complaint = process.communicate()[1]
+    assert "Traceback" not in complaint, complaint
+    return process.returncode, complaint
+
+
+def descendants(process):
+    try:
+        return psutil.Process(process.pid).children(recursive=True)
+    except psutil.NoSuchProcess:
+        return []
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.parametrize(
+    ("stage", "stop"),
+    [
+        ("Emitting", signal.SIGINT),
+        ("Emitting", signal.SIGKILL),
+        ("Simulating", signal.SIGTERM),
+        ("Simulating", signal.SIGKILL),
+    ],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_a_stopped_build_leaves_a_whole_bundle_and_no_child(casper, built, bundle, stage, stop):
+    process = start("emit", built, "--out", bundle, "--name", "other")
+    assert any(line.startswith(stage) for line in process.stderr)
+    while stage == "Simulating" and len(descendants(process)) < 2 and process.poll() is None:
+        time.sleep(0.01)
+    time.sleep(random.Random(f"{stage}{stop}").uniform(0, 0.2))
+    children = descendants(process)
+    process.send_signal(stop)
+    assert finish(process)[0] in (128 + stop, -stop, 0)
+    assert not any(map(is_alive, psutil.wait_procs(children, timeout=5)[1]))
+    assert contents(bundle) == contents(built) or report_of(bundle)["module"] == "other"
+    assert not survey(bundle).edited
+    if stop == signal.SIGKILL:
+        assert casper("emit", built, "--out", bundle, "--no-verify").status == 0
+    assert list(bundle.parent.iterdir()) == [bundle]
+
+
+def test_a_write_that_fails_is_one_line_and_leaves_the_earlier_bundle(built, bundle):
+    """A limit on the size of files fails a write as a full disk does, and needs no root."""
+    most = len(contents(built)["model.json"]) // 2
+    process = start(
+        *("emit", built, "--out", bundle),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most)),
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+    )
+    status, complaint = finish(process)
+    assert status == 2
+    assert complaint.splitlines()[-1].endswith("model.json: File too large")
+    assert contents(bundle) == contents(built)
+    assert list(bundle.parent.iterdir()) == [bundle]
+
+
+def test_two_builds_at_once_leave_the_whole_of_one(built, bundle):
+    both = [start("emit", built, "--out", bundle, "--no-verify", "--name", n) for n in ("p", "q")]
+    assert [finish(process)[0] for process in both] == [0, 0]
+    name = report_of(bundle)["module"]
+    assert [path.name for path in (bundle / "rtl").glob("*.v")] == [f"{name}.v"]
+    found = survey(bundle)
+    assert (found.edited, found.foreign) == ((), ())
+
+
+def test_kernels_load_where_neither_home_nor_the_install_folder_can_be_written(tmp_path):
+    """A file where a folder should be stops root too, which permissions would not."""
+    package = tmp_path / "site packages/casper_hw"
+    shutil.copytree(Path(casper_hw.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
+    for blocked in (tmp_path / "home", *(i.parent / "__pycache__" for i in package.rglob("*.py"))):
+        blocked.touch()
+    usual = {key: value for key, value in os.environ.items() if "CACHE" not in key}
+    code = (
+        "from casper_hw.cli.main import run; run(['doctor']);"
+        "import casper_hw.train.grow as module; print(module.__file__)"
+    )
+    ran = subprocess.run(
+        [sys.executable, "-c", code],
+        cwd=package.parent,
+        env=usual | {"HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert ran.returncode == 0, ran.stderr
+    assert str(package) in ran.stdout
+    assert list(tmp_path.glob("casper-hw-cache-*/numba"))
