@@ -10,7 +10,9 @@ from casper_hw.text import printable
 
 
 def reproduce(
-    paper: Annotated[Literal["towers"], typer.Argument(help="The paper whose experiment to run.")],
+    paper: Annotated[
+        Literal["towers", "population"], typer.Argument(help="The paper whose experiment to run.")
+    ],
     out: Out,
     runs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Runs in a row. Default: the paper's.")

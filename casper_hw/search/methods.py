@@ -1,5 +1,6 @@
 """The ways of choosing which network to train next."""
 
+import math
 from operator import attrgetter
 
 from casper_hw.options import SearchMethod
@@ -9,7 +10,6 @@ from casper_hw.search.population import population
 
 # Early errors say little about the final size, so nothing is dropped before half way.
 RUNGS = (0.5, 0.7, 0.85, 1.0)
-CHILDREN = 4
 WIDEST = 128
 
 
@@ -54,13 +54,14 @@ def halving(arena: Arena, width: int) -> Schedule:
 
 
 def branching(arena: Arena, width: int) -> Schedule:
-    """A beam search: at each size, copies of the best quarter take the places of the rest."""
+    """A beam search: at each size, copies of the best few take the places of the rest."""
+    kept = math.isqrt(width)
     generation = [arena.new() for _ in range(width)]
     while generation:
         for candidate in generation:
             yield from _grow(arena, candidate, max(candidate.hidden, 0) + 1)
-        parents = _best(arena, generation, -(-width // CHILDREN))
-        generation = [arena.new(parent) for parent in parents for _ in range(min(CHILDREN, width))]
+        parents = _best(arena, generation, kept)
+        generation = [arena.new(parent) for parent in parents for _ in range(width // kept)]
 
 
 def _grow(arena: Arena, candidate: Candidate, hidden: int) -> Schedule:

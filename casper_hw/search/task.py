@@ -14,23 +14,26 @@ from casper_hw.network.forward import outputs
 from casper_hw.network.losses import Loss
 from casper_hw.network.network import Network
 from casper_hw.options import Budget, CoreOptions, TrainOptions
+from casper_hw.papers.problems import built_in
 from casper_hw.quantise.features import features_for
 from casper_hw.quantise.fit import quantise
 from casper_hw.quantise.uniform import check_lengths
 from casper_hw.search.arena import Candidate
 from casper_hw.search.mixed_mode import separated
-from casper_hw.train.casper import Seed
-from casper_hw.train.grow import Grown, _growth
+from casper_hw.train.casper import CasperSettings, Seed
+from casper_hw.train.grow import Grown, growth_of
 from casper_hw.train.problem import Problem, problem_of
 from casper_hw.train.trainer import Trainer, make_trainer
 
 # CasPer is more patient here than in `build`: a neuron that is trained longer saves another.
 PERIOD, STALL = 300, 0.003
+# Bold starts send the copies of a network different ways. The weights' is shared among inputs.
+NEW_WEIGHTS, OTHER_STEPS = 8.0, 0.1
 # Rows times columns times periods: this bounds an episode on a large table.
 EPISODE_WORK = 1_000_000
 FEWEST_PERIODS, MOST_PERIODS = 2, 200
 # A learnt training set needs sharp neurons, which the decay that suits `build` would forbid.
-LEARNING_DECAY_SHARE = 0.01
+PAPER_DECAY, LEARNING_DECAY_SHARE = 0.005, 0.01
 
 
 class Task:
@@ -91,7 +94,7 @@ class Task:
         model = quantise(network, self.dataset, self.options, budget, self.core)
         crossings = candidate.trainer.crossings
         grown = Grown(winner, self.problem, (*candidate.sizes[:-1], winner), crossings)
-        growth = _growth(grown, self.dataset, None)
+        growth = growth_of(grown, self.dataset, None)
         return structs.replace(model, growth=growth, connection_crossings=crossings)
 
     def fixed_score(self, model: Model) -> float:
@@ -108,6 +111,9 @@ def _search_problem(dataset: Dataset, options: TrainOptions, learning: bool) -> 
     """One cascade unless towers are asked for, since it needs the fewest neurons."""
     problem = problem_of(dataset, options, features_for(dataset))
     patterns, settings = problem.patterns, problem.settings
+    if learning:
+        decay = PAPER_DECAY if built_in(dataset) else settings.decay * LEARNING_DECAY_SHARE
+        settings = CasperSettings(decay=decay, stop_when_learnt=True)
     periods = EPISODE_WORK // (patterns.inputs.size + patterns.targets.size)
     settings = replace(
         settings,
@@ -115,11 +121,10 @@ def _search_problem(dataset: Dataset, options: TrainOptions, learning: bool) -> 
         period=PERIOD,
         stall=STALL,
         max_periods=int(np.clip(periods, FEWEST_PERIODS, MOST_PERIODS)),
-        new_weights=1.0,
-        stop_when_learnt=learning,
+        new_weights=NEW_WEIGHTS / patterns.inputs.shape[1],
+        new_output_step=OTHER_STEPS,
+        old_step=OTHER_STEPS,
     )
-    if learning and problem.validation is not None:
-        settings = replace(settings, decay=settings.decay * LEARNING_DECAY_SHARE, ridge=0)
     if options.algorithm == "casper" and patterns.loss == Loss.ARCTANH:
         patterns = replace(patterns, loss=Loss.LOGISTIC)
     return replace(problem, patterns=patterns, settings=settings)

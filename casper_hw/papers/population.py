@@ -1,0 +1,133 @@
+"""The population paper's whole experiment, with successive halving and branching beside it."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from casper_hw.options import CoreOptions, TrainOptions
+from casper_hw.papers import population_race
+from casper_hw.papers.population_comparator import SPIRALS, Recipe, figure_4, table_1
+from casper_hw.papers.population_race import LABELS, RACES, Histories, Race, figure_5, run_method
+from casper_hw.papers.problems import PROBLEMS
+from casper_hw.papers.results import Reproduction, Result, Section
+from casper_hw.progress import SILENT, Progress
+from casper_hw.search.comparator import load_comparator
+from casper_hw.search.lessons import Segments, segments_of, train_comparator
+from casper_hw.search.runs import TESTING, TRAINING, finished_traces
+from casper_hw.search.task import Task
+from casper_hw.workers import Workers, open_workers
+
+RUNS = 15
+# The paper trains its comparator on this many runs, and tests it on as many.
+GROUP = 15
+RACING = 3
+
+
+def reproduce_population(
+    runs: int | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Progress = SILENT,
+    races: Mapping[str, Race] = RACES,
+) -> Reproduction:
+    count = runs or RUNS
+    tasks = {name: cascor_task(name, seed) for name in races}
+    random = np.random.default_rng(seed)
+    with open_workers(jobs) as workers:
+        recipes = _recipes(tasks[SPIRALS], count, workers, random, progress)
+        tests = {
+            name: _tests(task, count, workers, random, progress) for name, task in tasks.items()
+        }
+        histories = {
+            n: _race(tasks[n], race, count, workers, progress) for n, race in races.items()
+        }
+    shipped = load_comparator()
+    results: list[Result] = []
+    for name in reversed(tasks):
+        results += table_1(name, tests[name], shipped, recipes)
+        results += population_race.table(name, races[name], histories[name])
+    return Reproduction(
+        "Population search: the paper's figures beside ours",
+        'Teng and Wah, "An Automated Design System for Finding the Minimal Configuration of a '
+        f'Feed-Forward Neural Network". Runs: {count}, where the paper has {RUNS}. Seed: {seed}. '
+        "Time is counted in connection crossings. The paper's picture of its two regions is "
+        "lost, so that problem is this project's own.",
+        tuple(results),
+        _sections(figure_4(tests, shipped), figure_5(histories, races)),
+    )
+
+
+def cascor_task(problem: str, seed: int) -> Task:
+    """The seed changes the runs, and not the problem's points."""
+    options = TrainOptions(algorithm="cascor", seed=seed)
+    return Task(PROBLEMS[problem].dataset(), options, CoreOptions())
+
+
+def _recipes(
+    task: Task, count: int, workers: Workers, random: np.random.Generator, progress: Progress
+) -> list[Recipe]:
+    traces = finished_traces(task, TRAINING, count * GROUP, workers, progress)
+    recipes: list[Recipe] = []
+    for group in (traces[first::count] for first in range(count)):
+        progress.step("Training comparators", len(recipes), count)
+        comparator = train_comparator(segments_of(group, random), random)
+        recipes.append(Recipe(comparator, segments_of(group, random)))
+    return recipes
+
+
+def _tests(
+    task: Task, count: int, workers: Workers, random: np.random.Generator, progress: Progress
+) -> Sequence[Segments]:
+    traces = finished_traces(task, TESTING, count * GROUP, workers, progress)
+    return [segments_of(traces[first::count], random) for first in range(count)]
+
+
+def _race(task: Task, race: Race, count: int, workers: Workers, progress: Progress) -> Histories:
+    """Each run has its own seed, so no method inherits another's luck."""
+    methods = [method for method in LABELS for _ in range(count)]
+    seeds = [(task.options.seed, RACING, number) for number in range(len(methods))]
+    runs = []
+    for run in workers.executor.map(partial(run_method, task, race), methods, seeds):
+        runs.append(run)
+        progress.step(f"Searching {task.dataset.name}", len(runs), len(methods))
+    return {method: runs[n * count : (n + 1) * count] for n, method in enumerate(LABELS)}
+
+
+def _sections(accuracies: Figure, sizes: Figure) -> tuple[Section, ...]:
+    return (
+        Section(
+            "Table 1: the comparator",
+            "How often the shipped comparator, trained on the spirals alone, says rightly which of "
+            "two runs converges sooner. Each of our runs tests it on 15 Cascade-Correlation runs "
+            "that it never saw, each cut at 20 random times. A tie counts as half right.",
+            "1",
+        ),
+        Section(
+            "Table 1: each extrapolation alone",
+            "On the same pairs. The paper has one figure for both problems.",
+            "1-extrapolations",
+        ),
+        Section(
+            "Table 1 by the paper's recipe",
+            "Comparators trained on only 15 spirals runs, until 80% right. The paper does not say "
+            "that its test runs were new. The last column shows what new cuts of the same runs give.",
+            "1-recipe",
+        ),
+        Section(
+            "Figure 4: accuracy against how much of each trace is seen",
+            "In the paper's five grey levels. The table is for pairs that are both more than 20% seen.",
+            "figure-4",
+            (("figure-4", accuracies),),
+        ),
+        Section(
+            "Figure 5: size against time",
+            "The time at which the mean incumbent reaches the paper's size, or the least size that "
+            "both baselines reached, and its ratio to theirs. An empty cell was not reached within "
+            "the budget. After a sixteenth of the budget, a run ends once it is below that size, so "
+            "the curves level off there.",
+            "figure-5",
+            (("figure-5", sizes),),
+        ),
+    )
