@@ -206,7 +206,7 @@ class CasperClassifier(ClassifierMixin, _Casper):  # type: ignore[misc]
         return self.classes_[winners]
 
     def decision_function(self, X: Any) -> Floats:
-        """The core's scores (rows, classes), or the second class's lead (rows,) if there are two."""
+        """The core's scores (rows, classes), or the second's lead (rows,) if there are two."""
         outputs = self._outputs(X)
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
@@ -226,7 +226,7 @@ class CasperClassifier(ClassifierMixin, _Casper):  # type: ignore[misc]
 
     def _coded_targets(self, y: ArrayLike) -> NDArray[Any]:
         labels = column_or_1d(y)
-        numbers = pd.Index(self.classes_).get_indexer(labels)
+        numbers: Integers = pd.Index(self.classes_).get_indexer(labels)
         if (numbers < 0).any():
             raise InputError(f"The class {labels[numbers.argmin()]} was not seen in training")
         return numbers

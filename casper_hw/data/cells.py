@@ -23,7 +23,7 @@ _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([.' ]\d{3})+(,\d*)?"),
 }
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
 _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,12}", re.IGNORECASE)
 _DECORATED_NUMBER = re.compile(r"\W{0,3}\d[\d.,' ]{0,30}[^\d]{0,8}")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -96,6 +96,8 @@ def holds_numbers(table: Table, column: str, missing: Sequence[str]) -> bool:
     """Whether most of a column is numbers, so that any other cell is a mistake."""
     if _is_numeric(table.frame[column]):
         return True
+    if isinstance(table.frame[column].dtype, pd.CategoricalDtype):
+        return False
     cells = words(table, column, [*missing, *MISSING_NUMBER])
     if not cells.distinct:
         return not words(table, column, missing).distinct
@@ -117,7 +119,7 @@ def holds_dates(table: Table, column: str) -> bool:
 def numbers(table: Table, column: str, missing: Sequence[str], advice: str = "") -> Floats:
     """A column's values, with NaN where one is missing. Any other cell is refused."""
     cells = table.frame[column]
-    if _is_numeric(cells) or is_bool_dtype(cells):
+    if _is_numeric(cells):
         values = cells.to_numpy(dtype=float, na_value=np.nan)
     else:
         values = _parsed(table, column, words(table, column, [*missing, *MISSING_NUMBER]), advice)
@@ -130,6 +132,10 @@ def numbers(table: Table, column: str, missing: Sequence[str], advice: str = "")
 
 
 def _parsed(table: Table, column: str, cells: Words, advice: str) -> Floats:
+    if {cell.lower() for cell in cells.distinct} <= {"true", "false"}:
+        return np.array([*(cell.lower() == "true" for cell in cells.distinct), math.nan])[
+            cells.places
+        ]
     marks = table.decimal or ".,"
     readings = [[parse_number(cell, mark) for cell in cells.distinct] for mark in marks]
     best = min(readings, key=lambda reading: reading.count(None))

@@ -40,15 +40,13 @@ def sheet_as_csv(name: str, content: bytes, sheet: str | None, progress: Progres
         titles = [str(title) for title in book.sheet_names]
         if sheet is not None and sheet not in titles:
             raise InputError(f"{name} has no sheet {sheet!r}; its sheets are {listed(titles)}")
-        for title in titles if sheet is None else [sheet]:
-            cells = pd.read_excel(book, title, header=None, dtype=object, na_filter=False)
-            if cells.empty:
-                continue
-            if sheet is None and len(titles) > 1:
-                progress.say(f"{name}: read the sheet {title!r}; --sheet chooses another.")
-            cells = cells.replace(r"[\r\n]+", " ", regex=True)
-            return cells.to_csv(header=False, index=False, lineterminator="\n").encode()
-    return b""
+        wanted = titles if sheet is None else [sheet]
+        sheets = pd.read_excel(book, wanted, header=None, dtype=object, na_filter=False)
+    title = max(sheets, key=lambda title: sheets[title].size)
+    if len(sheets) > 1:
+        progress.say(f"{name}: read the largest sheet, {title!r}; --sheet chooses another.")
+    cells = sheets[title].replace(r"[\r\n]+", " ", regex=True)
+    return cells.to_csv(header=False, index=False, lineterminator="\n").encode()
 
 
 def read_parquet(name: str, content: bytes) -> Table:
@@ -74,7 +72,8 @@ def read_arrays(name: str, content: bytes, progress: Progress) -> Table:
         progress.say(
             f"{name}: left out the arrays that do not have {rows:,} rows: {listed(others)}."
         )
-    frames = {key: _array_frame(name, key, array) for key, array in chosen.items()}
+    targets_last = sorted(chosen.items(), key=lambda item: item[0].lower() in _TARGET_KEYS)
+    frames = {key: _array_frame(name, key, array) for key, array in targets_last}
     table = frame_table(name, pd.concat(frames.values(), axis=1))
     owners = [key.lower() for key, frame in frames.items() for _ in frame.columns]
     pairs = zip(table.columns, owners, strict=True)

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,8 @@ def read_delimited(
     """`text` is UTF-8, and its lines end in line feeds."""
     check_limit(name, text.count(b"\n") - _HEAD_LINES, MAX_ROWS, "rows")
     first = (options.skip_rows or 0) + 1
+    comments = sum(1 for _ in takewhile(_is_comment, _lines_from(text, first)))
+    first += max(comments - _HEAD_LINES // 10, 0)  # The last ones may hold the header.
     head = list(islice(_lines_from(text, first), _HEAD_LINES))
     separator = options.separator
     if head and (declared := re.match(r'"?sep=(.)', head[0])):
@@ -103,11 +105,11 @@ class _Body:
         content = "".join(line.cells).strip()
         if len(line.cells) == self.width:
             return line.number if content else 0
-        if len(line.cells) < self.width and (not content or content.startswith(("#", "```"))):
+        if len(line.cells) < self.width and _is_comment(content):
             return 0
         raise InputError(
             f"{self.name}, line {line.number}: {counted(len(line.cells), 'cell')} where the other "
-            f"rows have {self.width}; mend or remove the line, or give --separator"
+            f"rows have {self.width}; mend or remove the line, or give --separator or --skip-rows"
         )
 
 
@@ -172,6 +174,10 @@ def _without_margins(table: Table, header: Line | None) -> Table:
     if not used:
         raise InputError(f"{table.name} has no values")
     return replace(table, frame=table.frame.iloc[:, used[0] if header else 0 : used[-1] + 1])
+
+
+def _is_comment(line: str) -> bool:
+    return not line.strip() or line.startswith(("#", "```"))
 
 
 def _stream_from(text: bytes, line: int) -> io.BytesIO:

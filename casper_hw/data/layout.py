@@ -5,13 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from casper_hw.data.cells import MISSING_NUMBER, is_date, is_number, parse_number
 
 _TYPICAL_ROWS = 30
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|-|\S*[%°/]\S*|[kMGmµμun]?(m|g|s|V|A|W|Hz|Pa|N|Nm|K|bar|dB)|deg.?|rpm|units?"
+    r"[(\[].*[)\]]|-|\S{0,9}[%°/]\S{0,9}|[kMGmµμun]?(m|g|s|V|A|W|Hz|Pa|N|Nm|K|bar|dB)|deg.?|rpm|units?"
 )
 
 
@@ -47,11 +45,10 @@ def find_layout(lines: list[Line], header: bool | None, known: Sequence[str]) ->
     start = body.start()
     names = next((line for line in lines[: start + 1] if _has_names(line, known)), None)
     names = names or _best_header(lines[:start], width)
-    if not names and (header or body.has_odd_header(lines[start])):
+    if not names and (header or (not known and body.has_odd_header(lines[start]))):
         names = lines[start]
     if names:
-        after = lines.index(names) + 1
-        start = after
+        start = lines.index(names) + 1
         while start < len(lines) and body.is_note(lines[start]):
             start += 1
     return Layout([line for line in lines[:start] if line is not names], names, lines[start:])
@@ -90,14 +87,18 @@ class _Body:
         if not any(self.numeric):
             return all(counts[cell] <= 1 for cell, counts in pairs)
         values = [value for cell in first.cells if (value := parse_number(cell)) is not None]
-        texts = [counts[cell] for cell, counts in pairs if cell and not is_number(cell)]
-        if len(values) < 3 or len(self.lines) < 10 or not np.isfinite(values).all():
+        texts = [(cell, counts) for cell, counts in pairs if cell and not is_number(cell)]
+        if len(values) < 3 or len(self.lines) < 10:
             return False
         if texts:
-            named = max(texts) == 1 and not any(map(is_date, first.cells))
-            return named and np.ptp(np.diff(values)) == 0 and values[1] > values[0]
+            rising = values == sorted(set(values))
+            return rising and all(self._stands_out(cell, counts) for cell, counts in texts)
         only_whole = all(cell.isdecimal() for cell in self.lines[-1].cells)
         return values == list(range(len(values))) and (len(values) > 4 or not only_whole)
+
+    def _stands_out(self, cell: str, counts: Counter[str]) -> bool:
+        """Whether a text occurs once, in a column of a few repeated ones."""
+        return counts[cell] <= 1 and 4 * len(counts) <= len(self.lines)
 
     def _is_sound(self, line: Line) -> bool:
         filled = sum(map(bool, line.cells))
@@ -117,6 +118,8 @@ class _Body:
                 likeness.append(1 if like else 0.5 * cell[0].isdecimal())
             elif cell and (counts[cell] > 2 or is_date(cell)):
                 likeness.append(1)
+            elif cell and self._stands_out(cell, counts):
+                likeness.append(0)
         return 2 * len(line.cells) > self.width and 2 * sum(likeness) >= max(len(likeness), 1)
 
 

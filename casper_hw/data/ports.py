@@ -13,7 +13,7 @@ from casper_hw.errors import InputError
 MAX_INFERRED_BITS = 18
 HEADROOM = 1 / 4
 
-_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
+_NUMBER = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?"
 _FORMAT = re.compile(
     rf"(?P<kind>u|uint|s|int)(?P<width>\d{{1,4}})"
     rf"(?::(?P<step>{_NUMBER})(?:/(?P<divisor>[1-9]\d*))?(?::(?P<offset>{_NUMBER}))?)?",

@@ -34,15 +34,15 @@ def assign_roles(table: Table, options: DataOptions, progress: Progress) -> Role
     if both := sorted(left_out.intersection(targets)):
         raise InputError(f"{listed(both)} cannot be both a target and left out")
     free = [name for name in table.columns if name not in left_out and name not in targets]
-    for name in [name for name in free if name not in kept and name not in table.targets]:
-        if cells.holds_dates(table, name):
-            progress.say(f"Column {name!r} holds dates or times, so it is not an input.")
-            free.remove(name)
-        elif table.frame[name].isna().all():
-            progress.say(f"Column {name!r} is empty, so it is left out.")
-            free.remove(name)
+    dates = [name for name in free if name not in kept and cells.holds_dates(table, name)]
+    free = [name for name in free if name not in dates]
     targets = targets or [name for name in table.targets if name in free] or free[-1:]
-    inputs = [name for name in free if name not in targets]
+    empty = [name for name in free if name not in targets and table.frame[name].isna().all()]
+    inputs = [name for name in free if name not in targets and name not in empty]
+    for name in dates:
+        progress.say(f"Column {name!r} holds dates or times, so it is not an input.")
+    for name in empty:
+        progress.say(f"Column {name!r} is empty, so it is not an input.")
     if not inputs:
         raise InputError(
             f"{table.name} needs a target and at least one input, and has only "
@@ -59,10 +59,9 @@ def aligned(table: Table, schema: Schema, *, with_targets: bool) -> Table:
     """The table under the schema's own names: matched by name or, with no header, by place."""
     inputs, targets = [column.name for column in schema.inputs], target_columns(schema)
     wanted = [*inputs, *targets] if with_targets else inputs
-    found = {table.match(name): name for name in wanted if table.named}
-    found.pop(None, None)
-    model_is_unnamed = all(name == default_name(i) for i, name in enumerate(schema.columns))
-    if not table.named or (not found and schema.columns and model_is_unnamed):
+    has_names = table.named or not _are_numbered(table.columns)
+    found = {column: name for name in wanted if has_names and (column := table.match(name))}
+    if not found and (not table.named or _are_numbered(schema.columns)):
         orders = [schema.columns, wanted, [*inputs, *targets]]
         if not with_targets:
             orders.insert(1, [name for name in schema.columns if name not in targets])
@@ -72,7 +71,11 @@ def aligned(table: Table, schema: Schema, *, with_targets: bool) -> Table:
             f"{table.name} lacks the model's column {listed(absent)}; "
             f"its columns are {listed(table.columns)}"
         )
-    return _renamed(table, {old: new for old, new in found.items() if old})
+    return _renamed(table, found)
+
+
+def _are_numbered(names: Sequence[str]) -> bool:
+    return bool(names) and all(name == default_name(place) for place, name in enumerate(names))
 
 
 def _order_that_fits(table: Table, orders: Sequence[Sequence[str]]) -> Sequence[str]:

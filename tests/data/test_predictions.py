@@ -51,6 +51,12 @@ def test_a_single_column(tmp_path, text):
     assert load_codes(write(tmp_path, text), schema).codes.tolist() == [[150], [225]]
 
 
+def test_a_first_row_of_text_is_no_header_unless_it_has_the_names(tmp_path):
+    text = motors()[["colour", "state"]].to_csv(index=False, header=False)
+    schema = load(tmp_path, text).schema
+    assert load_codes(write(tmp_path, "red\nblue\n"), schema).codes.tolist() == [[2], [0]]
+
+
 def test_values_outside_a_port_saturate_and_are_counted(tmp_path, schema):
     listener = Listener()
     path = write(tmp_path, ROWS + "-99,4096,red\n0,-3,red\n")

@@ -29,9 +29,9 @@ def saved(save):
 
 def workbook(stream):
     with pd.ExcelWriter(stream, engine="openpyxl") as book:
+        FRAME.head(50).to_excel(book, sheet_name="old", index=False)
         FRAME.to_excel(book, sheet_name="runs", index=False, startrow=2, startcol=1)
         book.sheets["runs"]["B1"] = "Bench 4"
-        FRAME.head(50).to_excel(book, sheet_name="old", index=False)
 
 
 def with_line(number, text):
@@ -60,6 +60,7 @@ SAME_TABLE = {
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "separate accents": unicodedata.normalize("NFD", CLEAN),
     "title": "Bench 4, second run\n\n" + CLEAN,
+    "long comments": "# a note\n\n" * 300 + CLEAN,
     "padded title": "Bench 4,,,\nSerial,1234,,\n,,,\n" + CLEAN,
     "units": f"{HEADER}\n[mm],rpm,,\n{BODY}",
     "group names": "motor,motor,,result\n" + CLEAN,
@@ -92,7 +93,7 @@ def test_a_file_with_no_header_loses_no_row(tmp_path, text):
     assert_same_rows(dataset, load(tmp_path, CLEAN))
 
 
-@pytest.mark.parametrize("header", ["0,1,2,3", "400,410,420,kind"])
+@pytest.mark.parametrize("header", ["0,1,2,3", "400,410,450,kind"])
 def test_a_header_of_numbers_is_no_row(tmp_path, header):
     frame = (
         FRAME.assign(colour=0.5)
@@ -132,10 +133,39 @@ def test_blank_and_repeated_names_become_distinct(tmp_path):
     assert load(tmp_path, "a,,a,A\n" + BODY).schema.columns == ("a", "column2", "a_3", "A")
 
 
+def test_a_name_may_start_with_a_digit(tmp_path):
+    frame = FRAME[["speed", "state"]].rename(columns={"speed": "1st"})
+    assert load(tmp_path, frame).schema.columns == ("1st", "state")
+
+
+def test_columns_of_true_and_false_can_mark_classes(tmp_path):
+    dataset = load(tmp_path, pd.get_dummies(FRAME, columns=["state"]), targets=("4", "5"))
+    assert dataset.schema.labels == ("state_Störung", "state_ok")
+    assert_same_rows(dataset, load(tmp_path, CLEAN))
+
+
 def test_npz_takes_y_as_the_target(tmp_path):
     inputs, target = FRAME[["größe", "speed"]].to_numpy(), FRAME["größe"].to_numpy() * 3
     schema = load(tmp_path, saved(lambda stream: np.savez(stream, y=target, X=inputs))).schema
     assert [column.name for column in schema.inputs + schema.values] == ["X1", "X2", "y"]
+
+
+def test_stored_types_are_respected(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "when": pd.date_range("2024-01-01", periods=120, tz="UTC"),
+            "gear": pd.Categorical(np.resize(["1", "2", "10"], 120)),
+            "on": FRAME.speed > 900,
+            "count": FRAME.speed.astype("Int64").mask(FRAME.speed < 99),
+            "size": FRAME["größe"].astype("float32"),
+            "spare": None,
+            "state": FRAME.state,
+        }
+    )
+    gear, on, count, size = load(tmp_path, saved(frame.to_parquet)).schema.inputs
+    assert (gear.categories, on.categories) == (("1", "2", "10"), ("False", "True"))
+    assert (count.format.width, size.format.scale) == (12, 0.01)
+    assert count.missing_code == pytest.approx(frame["count"].median(), abs=50)
 
 
 def pattern_lines(rows, between):
@@ -179,10 +209,12 @@ def test_proben1_files_keep_their_own_split(tmp_path):
         (with_line(40, HEADER), "line 40"),
         (with_line(2, "1.5,7OO,red,ok"), "line 2, column 'speed': '7OO' is not a number"),
         (with_line(40, '1.5,7,"dark\nred",ok\n\n1.5,fast,red,ok'), "line 43, column 'speed'"),
+        (with_line(2, "1" * 100_000 + "x,7,red,ok"), "line 2.*is not a number"),
         (with_line(40, "inf,7,red,ok"), "line 40.*too large"),
         (with_line(40, "1.5,7,red,OK"), "line 40.*slip for 'ok'"),
         (FRAME.assign(speed=FRAME.speed.astype(str) + " rpm"), "line 2.*is not a number"),
         (FRAME.assign(state="ok"), "only one class"),
+        (FRAME.assign(state=None), "'state' has no values"),
         (FRAME[["speed"]], "at least one input"),
         (FRAME.head(5), "too few"),
         ("61 2 3\n" + pattern_lines(60, "\n"), "declares 61 rows"),
