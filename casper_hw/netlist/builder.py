@@ -31,6 +31,7 @@ class Builder:
     def __init__(self) -> None:
         self._nodes: list[Node] = []
         self._next_bit = FIRST_BIT
+        self._from_luts: set[int] = set()
 
     def graph(self, outputs: Sequence[Bits]) -> Graph:
         return Graph(tuple(self._nodes), tuple(outputs))
@@ -41,6 +42,8 @@ class Builder:
         bits = tuple(range(self._next_bit, self._next_bit + width))
         self._next_bit += width
         self._nodes.append(Node(operation, tuple(operands), bits, label))
+        if isinstance(operation, Lookup | Select):
+            self._from_luts.update(bits)
         return bits
 
     def add(
@@ -54,6 +57,10 @@ class Builder:
         passed = tuple(map(max, a[:low], b[:low]))
         if low == width:
             return passed
+        if not subtract:
+            # A carry chain takes its left operand as a wire, so a constant is cheapest there.
+            pairs = [(y, x) if y == ONE else (x, y) for x, y in zip(a, b, strict=True)]
+            a, b = zip(*pairs, strict=True)
         return passed + self.node(Add(subtract), (a[low:], b[low:], (carry,)), width - low, label)
 
     def table(self, table: Tabulated, width: int, label: Label, merged: bool = False) -> Bits:
@@ -63,7 +70,11 @@ class Builder:
     def lookup(
         self, index: Bits, columns: Sequence[int], label: Label, merged: bool = False
     ) -> Bits:
-        """One bit for each truth table. Only distinct ones that need logic make the node."""
+        """One bit for each truth table. Only distinct ones that need logic make the node.
+
+        Bits that come from other LUTs go to the top of the index. There a mapper takes them as
+        they are. At the bottom it blends their logic into the table, for about 20% more LUTs.
+        """
         if variables(index) != index:
             columns, index = _reindexed(columns, index, variables(index)), variables(index)
         inputs = len(index)
@@ -71,7 +82,8 @@ class Builder:
         known |= {index_column(place, inputs): bit for place, bit in enumerate(index)}
         if logic := [column for column in dict.fromkeys(columns) if column not in known]:
             places = {place for column in logic for place in support(column, inputs)}
-            needed = tuple(index[place] for place in sorted(places))
+            in_order = (index[place] for place in sorted(places))
+            needed = tuple(sorted(in_order, key=self._from_luts.__contains__))
             lookup = Lookup(tuple(_reindexed(logic, index, needed)), merged)
             known |= zip(logic, self.node(lookup, (needed,), len(logic), label), strict=True)
         return tuple(known[column] for column in columns)

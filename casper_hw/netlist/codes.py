@@ -9,7 +9,7 @@ from casper_hw.fixed.network import Activation, Neuron, Range
 from casper_hw.netlist.builder import Builder
 from casper_hw.netlist.digits import signed_digits
 from casper_hw.netlist.fabric import Fabric
-from casper_hw.netlist.graph import ONE, ZERO, Greater, Label, Word, constant, padded
+from casper_hw.netlist.graph import ONE, ZERO, Bits, Greater, Label, Word, constant, padded
 from casper_hw.netlist.totals import (
     Total,
     Value,
@@ -71,6 +71,13 @@ class Codes:
         lifted = total.plus((1 << span.width - 1) - threshold)
         return word_of(self.builder, lifted, label).bits[-1]
 
+    def greater(self, a: Bits, b: Bits, label: Label) -> int:
+        """Unsigned `a > b`. Wide LUTs compare three bits in two, and narrow ones gain nothing."""
+        width = max(len(a), len(b))
+        if self.fabric.merges:
+            return self.builder.node(Greater(), (padded(a, width), padded(b, width)), 1, label)[0]
+        return self.builder.add(b, a, width + 1, label, subtract=True)[-1]
+
     def _tabulated(
         self, neuron: Neuron, levels: Tabulated, offset: int, offsets: Offsets, label: Label
     ) -> Value:
@@ -112,10 +119,7 @@ class Codes:
 
     def _beyond(self, word: Word, bound: int, below: bool, label: Label) -> int:
         """`word < bound` if `below`, and `word >= bound` if not. Only the top bits may matter."""
-        if bound == 0:
-            shift = len(word.bits) - 1
-        else:
-            shift = (bound & -bound).bit_length() - 1
+        shift = (bound & -bound).bit_length() - 1 if bound else len(word.bits) - 1
         top, bound = word >> shift, bound >> shift
         width = len(top.bits)
         if width <= self.fabric.lut_inputs:
@@ -126,7 +130,7 @@ class Codes:
         value = unsigned(self.builder, Value(top), label)
         bits, bound = value.word.bits, bound - value.offset
         operands = (constant(bound, width), bits) if below else (bits, constant(bound - 1, width))
-        return self.builder.node(Greater(), operands, 1, label)[0]
+        return self.greater(*operands, label)
 
     def _interpolated(self, level: Value, low: int, activation: Activation, label: Label) -> Total:
         """`(first << bits) + rise * fraction`, with a gated copy of the rise for each bit."""

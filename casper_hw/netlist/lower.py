@@ -6,7 +6,7 @@ from casper_hw.model import Model
 from casper_hw.netlist.builder import Builder
 from casper_hw.netlist.codes import Codes, Offsets, clipped
 from casper_hw.netlist.fabric import FABRICS
-from casper_hw.netlist.graph import Bits, Graph, Greater, Label, constant, padded
+from casper_hw.netlist.graph import Bits, Graph, Label, constant, padded
 from casper_hw.netlist.labels import OUTPUTS
 from casper_hw.netlist.neurons import Neurons, parameter
 from casper_hw.netlist.totals import Total, Value, added, unsigned
@@ -74,17 +74,15 @@ def _arg_max(codes: Codes, outputs: list[_Output]) -> Bits:
         for match in range(len(entrants) // 2):
             label = Label(f"round{played + 1}_match{match + 1}", OUTPUTS)
             winners.append(
-                _winner(codes.builder, *entrants[2 * match : 2 * match + 2], label=label)
+                _winner(codes, *entrants[2 * match : 2 * match + 2], label=label)
             )
         byes = [(score, padded(place, played + 1)) for score, place in entrants[2 * len(winners) :]]
         entrants = winners + byes
     return entrants[0][1]
 
 
-def _winner(builder: Builder, *entrants: tuple[Bits, Bits], label: Label) -> tuple[Bits, Bits]:
+def _winner(codes: Codes, *entrants: tuple[Bits, Bits], label: Label) -> tuple[Bits, Bits]:
     (first, first_place), (second, second_place) = entrants
-    width = max(len(first), len(second))
-    operands = padded(second, width), padded(first, width)
-    (later,) = builder.node(Greater(), operands, 1, label.part("later_wins"))
+    builder, later = codes.builder, codes.greater(second, first, label.part("later_wins"))
     score = builder.select(later, second, first, label.part("score"))
     return score, (*builder.select(later, second_place, first_place, label.part("class")), later)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from casper_hw.fixed.layout import layout_of
 from casper_hw.fixed.network import Connection, FixedNetwork, Neuron, Range, Table, Weight
 from casper_hw.fixed.ranges import total_range
 from casper_hw.model import Model
@@ -53,7 +52,7 @@ class Neurons:
         self.summing = model.core.summing
         self.layout = None
         if model.core.loadable == "weights":
-            self.layout = model.layout or layout_of(self.network)
+            self.layout = model.loadable_layout
         self.neurons = dict(enumerate(self.network.neurons, len(self.network.ports)))
         if self.layout is None:
             self.neurons = _needed(self.neurons, len(self.ranges))

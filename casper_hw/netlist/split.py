@@ -1,10 +1,10 @@
-"""The pass that cuts adders, comparisons and tables that are too slow for one clock period."""
+"""The pass that cuts adders and tables that are too slow for one clock period."""
 
 from dataclasses import dataclass
 
 from casper_hw.netlist.builder import Builder, rewrite
 from casper_hw.netlist.fabric import Fabric
-from casper_hw.netlist.graph import ZERO, Add, Bits, Graph, Greater, Label, Lookup, Node
+from casper_hw.netlist.graph import Add, Bits, Graph, Label, Lookup, Node
 from casper_hw.netlist.truth import halves
 
 NARROWEST_ADDER = 3
@@ -22,8 +22,6 @@ def split(graph: Graph, fabric: Fabric, budget_ps: int) -> Graph:
         match node.operation, node.operands:
             case Add(subtract), (a, b, (carry,)):
                 return splitter.add(a, b, carry, subtract)
-            case Greater(), (a, b):
-                return splitter.add((*b, ZERO), (*a, ZERO), ZERO, subtract=True)[-1:]
             case Lookup(columns), (index,):
                 return splitter.lookup(index, columns, node.label)
         return None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
-from operator import or_
+from operator import and_, or_
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Option:
 def options(node: Node, arrivals: list[int], fabric: Fabric) -> list[Option]:
     """The options that no other beats in both area and delay, the smallest first."""
     found = []
-    for terms, above in _with_constant(node, fabric):
+    for terms, above in _with_constant(node, arrivals, fabric):
         leads = [fabric.lookup_delay(len(term.bits)) if term.entries else 0 for term in terms]
         times = [time + lead for time, lead in zip([*arrivals, 0], leads, strict=False)]
         items = [_item(*each) for each in zip(terms, times, range(len(terms)), strict=True)]
@@ -62,7 +62,7 @@ def options(node: Node, arrivals: list[int], fabric: Fabric) -> list[Option]:
     return front
 
 
-def _with_constant(node: Node, fabric: Fabric) -> list[tuple[tuple[Addend, ...], int]]:
+def _with_constant(node: Node, arrivals: list[int], fabric: Fabric) -> list[tuple[tuple[Addend, ...], int]]:
     """The constant can be a term, which takes an adder's time, or be added into a table."""
     assert isinstance(node.operation, Sum)
     terms, value = node.operation.addends, node.operation.constant
@@ -78,10 +78,18 @@ def _with_constant(node: Node, fabric: Fabric) -> list[tuple[tuple[Addend, ...],
     if added and not low:
         return [(terms, value)]
     ways = [((*terms, _constant_term(low, node)), value - low)]
-    if tables := [place for place, term in enumerate(terms) if term.entries]:
-        place = min(tables, key=lambda p: _folding_cost(terms[p], low))
-        folded = (*terms[:place], _folded(terms[place], low), *terms[place + 1 :])
-        return [(folded, value - low), *ways[: fabric.merges]]
+    tables = [place for place, term in enumerate(terms) if term.entries]
+    if not tables:
+        return ways
+    # The table that grows the least may come late in a chain, where its constant ones cost LUTs.
+    costs = {place: _folding_cost(terms[place], low) for place in tables}
+    hosts = [min(tables, key=costs.__getitem__)]
+    if not fabric.merges:
+        ways.clear()
+    else:
+        hosts.append(min(tables, key=lambda p: (-len(terms[p].bits), arrivals[p], costs[p])))
+    for place in dict.fromkeys(hosts):
+        ways.append(((*terms[:place], _folded(terms[place], low), *terms[place + 1 :]), value - low))
     return ways
 
 
@@ -106,10 +114,12 @@ def _table_bits(term: Addend) -> int:
 
 def _item(term: Addend, time: int, number: int) -> Item:
     if term.entries:
-        ones = reduce(or_, term.entries)
-        return Item(time, term.high, number, (ones & -ones).bit_length() - 1, len(term.bits))
+        used, ones = reduce(or_, term.entries), reduce(and_, term.entries)
+        return Item(time, term.high, number, (used & -used).bit_length() - 1, len(term.bits), ones)
     low = next((place for place, bit in enumerate(term.bits) if bit != ZERO), 0)
-    return Item(time, term.high, number, low, -1 if variables(term.bits) else 0)
+    if variables(term.bits):
+        return Item(time, term.high, number, low)
+    return Item(time, term.high, number, low, inputs=0, ones=term.high)
 
 
 def build_sum(builder: Builder, node: Node, option: Option, fabric: Fabric) -> Bits:

@@ -16,7 +16,8 @@ from casper_hw.netlist.fabric import Fabric
 class Item(NamedTuple):
     """A term, or a partial sum, that is ready at `time`. Its bits below `low` are zero.
 
-    `inputs` is the width of a table's index, 0 for a constant, and -1 for any other word.
+    `inputs` is the width of a table's index, 0 for a constant, and -1 for any other word. `ones`
+    are the bits that are always set.
     """
 
     time: int
@@ -24,6 +25,7 @@ class Item(NamedTuple):
     number: int
     low: int
     inputs: int = -1
+    ones: int = 0
 
 
 class Step(NamedTuple):
@@ -132,12 +134,11 @@ class _Planner:
         return self._item(step, time, low)
 
     def _cost(self, left: Item, right: Item, overlap: int) -> int:
-        """The LUTs beyond those of the tables themselves."""
-        if self._merges(right):
-            return 0
-        for constant, other in ((left, right), (right, left)):
-            if constant.inputs == 0:
-                return 0 if other.inputs > 0 else min(constant.high.bit_count(), overlap)
+        """The LUTs beyond the tables' own. A one that meets a finished word needs an inverter."""
+        for fixed, other in ((right, left), (left, right)):
+            if fixed.inputs == 0 or self._merges(fixed):
+                variable = (1 << other.high.bit_length()) - (1 << other.low) & ~other.ones
+                return 0 if other.inputs >= 0 else (fixed.ones & variable).bit_count()
         return overlap
 
     def subtract(self, a: Item, b: Item) -> Item:

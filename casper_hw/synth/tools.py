@@ -33,7 +33,7 @@ class ToolFailure(ToolError):
         lines = log.strip().splitlines()
         errors = [line for line in lines if "ERROR" in line] or lines[-1:]
         super().__init__(f"{tool} failed with status {status}: {''.join(errors[:1]).strip()}")
-        self.log = log
+        self.status, self.log = status, log
 
 
 def require(tool: str) -> None:
@@ -82,4 +82,10 @@ def run_yosys(
 ) -> str:
     """Runs a script quietly: `tee -o FILE` keeps what a command prints."""
     (folder / "script.ys").write_text(script, encoding="utf-8")
-    return run_tool("yosys", ["-q", "-s", "script.ys"], folder, timeout, progress)
+    log = folder / "yosys.log"
+    try:
+        return run_tool("yosys", ["-q", "-l", log.name, "script.ys"], folder, timeout, progress)
+    except ToolFailure as failure:
+        # Once ABC has run, Yosys's messages reach only its log.
+        logged = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
+        raise ToolFailure("yosys", failure.status, logged + failure.log) from None
