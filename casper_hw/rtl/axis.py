@@ -19,7 +19,7 @@ def axi_stream(fields: tuple[Field, ...]) -> wiring.Signature:
     )
 
 
-class AxisCore(wiring.Component):
+class AxisCore(wiring.Component):  # type: ignore[misc]
     """Adds no latency, and no output depends on an input of the same cycle.
 
     A result that the receiver does not take moves to a skid register, and the core stops only

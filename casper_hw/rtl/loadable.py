@@ -7,7 +7,7 @@ each row meets only the old parameters or only the new.
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value, signed, unsigned
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed, unsigned
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -31,7 +31,7 @@ def loadable(core: wiring.Component, model: Model) -> wiring.Component:
     return LoadableRegisters(core, registers, [parameter for _, parameter in ordered])
 
 
-class _Loadable(wiring.Component):
+class _Loadable(wiring.Component):  # type: ignore[misc]
     """The core's members, less `refill`, and `s_axil`.
 
     A core that starts blank has `in_ready`, which is low from reset until the first commit.
@@ -52,15 +52,17 @@ class _Loadable(wiring.Component):
         m.submodules.registers = bus = RegisterBus(self._registers)
         wiring.connect(m, wiring.flipped(self.s_axil), bus.axi)
         pass_through(m, self, core, self._others)
-        loaded = Signal(init=not self._starts_blank)
-        is_open = self._keep_image(m, bus.image, loaded)
+        committed = Signal()
+        may_take = self._keep_image(m, bus.image, committed)
+        loaded = committed if self._starts_blank else Const(1)
+        is_open = loaded & may_take
         m.d.comb += [bus.image.loaded.eq(loaded), core.in_valid.eq(self.in_valid & is_open)]
         if "in_ready" in self.signature.members:
             m.d.comb += self.in_ready.eq(is_open & getattr(core, "in_ready", 1))
         return m
 
-    def _keep_image(self, m: Module, image: Any, loaded: Signal) -> Value:
-        """Answers the bus and sets `loaded`. Returns whether the core may take a row."""
+    def _keep_image(self, m: Module, image: Any, committed: Signal) -> Value:
+        """Answers the bus and sets `committed`. Returns whether a commit lets a row start now."""
         raise NotImplementedError
 
 
@@ -78,19 +80,19 @@ class LoadableRegisters(_Loadable):
         self._parameters = parameters
         super().__init__(core, registers)
 
-    def _keep_image(self, m: Module, image: Any, loaded: Signal) -> Value:
+    def _keep_image(self, m: Module, image: Any, committed: Signal) -> Value:
         wave = Signal(max(stage for _, stage in self._parameters) + 1, name="commit_wave")
         with m.If(image.commit):
             m.d.sync += wave.eq(1)
         with m.Elif(self.en):
-            m.d.sync += [wave.eq(wave << 1), loaded.eq(loaded | wave[0])]
+            m.d.sync += [wave.eq(wave << 1), committed.eq(committed | wave[0])]
         m.d.comb += image.busy.eq(wave.any())
         values = self._stage_image(m, image)
         for (used, stage), staged in zip(self._parameters, values, strict=True):
             active = Signal.like(staged, name=staged.name.replace("staged", "active"))
             m.d.comb += used.eq(active)
             m.d.sync += active.eq(Mux(self.en & wave[stage], staged, active))
-        return loaded
+        return Const(1)
 
     def _stage_image(self, m: Module, image: Any) -> list[Signal]:
         """A register for each parameter, which the bus writes and reads a word at a time."""
@@ -115,7 +117,7 @@ class LoadableMemory(_Loadable):
     A commit waits for the row in hand to finish, and takes no other until the image is copied.
     """
 
-    def _keep_image(self, m: Module, image: Any, loaded: Signal) -> Value:
+    def _keep_image(self, m: Module, image: Any, committed: Signal) -> Value:
         m.submodules.staged = memory = block_ram(unsigned(WORD_BITS), self._registers.end)
         write, read = memory.write_port(), memory.read_port()
         waiting, copying, fetched = (Signal(name=n) for n in ("waiting", "copying", "fetched"))
@@ -138,9 +140,9 @@ class LoadableMemory(_Loadable):
         with m.Elif(fetching):
             m.d.sync += address.eq(address + 1)
             with m.If(address == self._registers.end - 1):
-                m.d.sync += [copying.eq(0), loaded.eq(1)]
+                m.d.sync += [copying.eq(0), committed.eq(1)]
         self._refill(m, read.data, fetched, address)
-        return loaded & ~image.busy
+        return ~image.busy
 
     def _refill(self, m: Module, word: Value, fetched: Signal, next_address: Signal) -> None:
         """Hands on each parameter as its last word is fetched."""

@@ -60,11 +60,12 @@ def image_access(registers: RegisterMap) -> wiring.Signature:
     )
 
 
-class RegisterBus(wiring.Component):
+class RegisterBus(wiring.Component):  # type: ignore[misc]
     """Decodes the register map. Every AXI output comes straight from a register.
 
     A write that is refused gets SLVERR and changes nothing: one to an address that cannot be
     written, of less than a word, of a value that does not fit, or while a commit is under way.
+    One of no bytes at all, as a width converter makes, is OKAY.
     """
 
     def __init__(self, registers: RegisterMap) -> None:
@@ -95,9 +96,10 @@ class RegisterBus(wiring.Component):
             image.write_data.eq(axi.wdata),
             image.commit.eq(allowed & to_commit & axi.wdata[0]),
         ]
+        done = allowed & (to_image | to_commit)
         with m.If(axi.awready):
             m.d.sync += axi.bvalid.eq(1)
-            m.d.sync += axi.bresp.eq(Mux(allowed & (to_image | to_commit), OKAY, SLVERR))
+            m.d.sync += axi.bresp.eq(Mux(done | ~axi.wstrb.any(), OKAY, SLVERR))
         with m.Elif(axi.bready):
             m.d.sync += axi.bvalid.eq(0)
 
@@ -114,22 +116,22 @@ class RegisterBus(wiring.Component):
     def _read(self, m: Module, may_start: Value) -> None:
         axi, image = self.axi, self.image
         address = axi.araddr[2:]
-        in_image = (address >= Register.IMAGE) & (address < self._registers.end)
-        fetching, from_image, from_id, from_status = (
-            Signal(name=name) for name in ("fetching", "from_image", "from_id", "from_status")
-        )
+        in_map = address < self._registers.end
+        fetching, mapped = Signal(), Signal()
+        from_image, from_id, from_status = Signal(), Signal(), Signal()
         m.d.comb += [image.read.eq(axi.arready), image.read_address.eq(address)]
         m.d.sync += [
             axi.arready.eq(axi.arvalid & may_start & ~axi.arready & ~fetching & ~axi.rvalid),
             fetching.eq(axi.arready),
-            from_image.eq(in_image),
+            mapped.eq(in_map),
+            from_image.eq(in_map & (address >= Register.IMAGE)),
             from_id.eq(address == Register.ID),
             from_status.eq(address == Register.STATUS),
         ]
         with m.If(fetching):
             m.d.sync += [
                 axi.rvalid.eq(1),
-                axi.rresp.eq(Mux(from_image | from_id | from_status, OKAY, SLVERR)),
+                axi.rresp.eq(Mux(mapped, OKAY, SLVERR)),
                 axi.rdata.eq(
                     Mux(from_image, image.read_data, 0)
                     | Mux(from_id, Const(self._registers.identifier, WORD_BITS), 0)

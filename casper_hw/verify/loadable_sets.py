@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+from amaranth.lib.wiring import Out
 from msgspec.structs import replace
 
 from casper_hw.arrays import Integers
 from casper_hw.fixed.evaluate import evaluate
 from casper_hw.fixed.layout import Layout
 from casper_hw.model import Model
+from casper_hw.rtl.loadable_bus import axi_lite
 from casper_hw.rtl.loadable_map import (
     WORD_BITS,
     WORD_BYTES,
@@ -24,9 +26,7 @@ from casper_hw.rtl.loadable_map import (
 from casper_hw.rtl.ports import output_codes
 
 Generator = np.random.Generator
-INPUT_PINS = ("awaddr", "awprot", "awvalid", "wdata", "wstrb", "wvalid", "bready")
-INPUT_PINS += ("araddr", "arprot", "arvalid", "rready")
-IDLE_BUS = {f"s_axil_{pin}": 0 for pin in INPUT_PINS}
+IDLE_BUS = {f"s_axil_{pin}": 0 for pin, member in axi_lite(1).members.items() if member.flow == Out}
 
 
 def loadable_settings(model: Model, initiation_interval: int) -> dict[str, Any]:
@@ -35,15 +35,16 @@ def loadable_settings(model: Model, initiation_interval: int) -> dict[str, Any]:
     chance = np.random.default_rng(0)
     rows = _rows(model, max(48 // initiation_interval, 8), chance)
     sets = _weight_sets(model, layout, rows, chance) if layout else _threshold_sets(model, rows)
-    unmapped = [word for word in (3, registers.end) if word < 1 << registers.address_bits - 2]
+    unmapped = [registers.end] if registers.end < 1 << registers.address_bits - 2 else []
+    read_only = [Register.ID, Register.STATUS, Register.IMAGE - 1]
     return {
         "identifier": registers.identifier,
         "addresses": {register.name.lower(): register * WORD_BYTES for register in Register},
         "status": {"loaded": int(Status.LOADED)},
         "starts_blank": layout is not None,
-        "refused_reads": [word * WORD_BYTES for word in (Register.COMMIT, *unmapped)],
+        "refused_reads": [word * WORD_BYTES for word in unmapped],
         "refused_writes": [
-            *([word * WORD_BYTES, 0] for word in (Register.ID, Register.STATUS, *unmapped)),
+            *([word * WORD_BYTES, 0] for word in read_only + unmapped),
             *_misfits(registers),
         ],
         "rows": rows.tolist(),

@@ -13,10 +13,10 @@ def sensor(random):
     """Two pressure sensors of one type: a calibration run of each, and a dense grid to judge by."""
     tables = {}
     for unit, (gain, offset) in {"a": (1.0, 0.0), "b": (0.97, 0.015)}.items():
-        for name, pressures, temperatures in (("calibration", 41, 21), ("grid", 200, 100)):
+        for name, count, inset in (("calibration", 41, 0), ("grid", 200, 1)):
             pressure, temperature = np.meshgrid(
-                np.linspace(0, 65535, pressures).round().astype(int),
-                np.linspace(0, 4095, temperatures).round().astype(int),
+                np.linspace(inset, 65535 - inset, count).round().astype(int),
+                np.linspace(inset, 4095 - inset, (count + 1) // 2).round().astype(int),
             )
             share = gain * _bridge(pressure / 65535, temperature / 4095) + offset
             tables[f"unit_{unit}_{name}"] = {

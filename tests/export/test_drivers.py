@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from casper_hw.data.schema import Format
 from casper_hw.export.files import files
+from casper_hw.fixed.structure import structure
 from casper_hw.options import CoreOptions
 from casper_hw.rtl.core import make_core
 from casper_hw.rtl.loadable_map import image_of, register_map, threshold_range
@@ -44,7 +45,7 @@ int main(void)
 }
 """
 
-# A register file that prints each write. The second of its arguments makes one word read wrong.
+# A register file that prints each write, and can flip bits of what it stores.
 REGISTERS_MAIN = """
 #include <stdint.h>
 #include <stdio.h>
@@ -166,5 +167,5 @@ def test_the_register_map_lists_each_word_of_the_image():
     last = model.network.outputs[-1]
     assert words == image_of(model)
     assert sorted(at.values()) == list(range(len(words)))
-    assert words[at[f"bias of output {len(model.network.outputs) - 1}"]] == last.bias % 2**32
+    assert words[at[f"bias of {structure(model.network).neurons[-1].name}"]] == last.bias % 2**32
     assert words[-1] == last.connections[-1].weight % 2**32

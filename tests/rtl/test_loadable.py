@@ -14,6 +14,7 @@ from casper_hw.rtl.loadable_bus import OKAY, SLVERR
 from casper_hw.rtl.loadable_map import image_of, parameters_of, register_map, with_parameters
 from casper_hw.rtl.verilog import emit
 from casper_hw.verify.check import verify
+from casper_hw.verify.result import VerifyOptions
 from tests.networks import random_model
 from tests.verify.bundles import write_bundle
 
@@ -52,6 +53,12 @@ def test_it_passes_the_bench(tmp_path, name):
     assert failures(tmp_path, CORES[name]) == ""
 
 
+def test_a_stream_with_a_threshold_provably_keeps_its_handshake(tmp_path):
+    model = CORES["threshold of tables on a stream"]
+    result = verify(write_bundle(model, tmp_path), model, VerifyOptions(formal=True))
+    assert [check.verdict for check in result.checks] == ["proved"]
+
+
 @pytest.mark.parametrize("core", [{}, {"arch": "folded", "lanes": 2}])
 def test_the_verilog_depends_on_the_layout_alone(core):
     model, chance = with_weights(**core), np.random.default_rng(0)
@@ -88,8 +95,8 @@ def test_writes_are_refused_until_a_commit_has_finished(name):
     core = make_core(CORES[name])
     bus, replies = core.s_axil, []
 
-    async def write(context, address, word):
-        for pin, value in {"awaddr": address, "wdata": word, "wstrb": 15, "bready": 1}.items():
+    async def write(context, address, word, strobes=15):
+        for pin, value in {"awaddr": address, "wdata": word, "wstrb": strobes, "bready": 1}.items():
             context.set(getattr(bus, pin), value)
         context.set(bus.awvalid, 1)
         context.set(bus.wvalid, 1)
@@ -101,6 +108,7 @@ def test_writes_are_refused_until_a_commit_has_finished(name):
     async def host(context):
         for address in (0x04, 0x10, 0x04):
             await write(context, address, 1)
+        await write(context, 0x10, 1, strobes=0)
         context.set(core.en, 1)
         await context.tick().repeat(100)
         await write(context, 0x10, 1)
@@ -109,7 +117,7 @@ def test_writes_are_refused_until_a_commit_has_finished(name):
     simulator.add_clock(1e-6)
     simulator.add_testbench(host)
     simulator.run()
-    assert replies == [OKAY, SLVERR, SLVERR, OKAY]
+    assert replies == [OKAY, SLVERR, SLVERR, OKAY, OKAY]
 
 
 def test_the_bench_notices_parameters_that_all_change_in_one_cycle(tmp_path, monkeypatch):

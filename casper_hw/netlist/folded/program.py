@@ -136,7 +136,8 @@ class _Schedule:
         own = self.datapath.multiplications[neuron]
         for multiplication in sorted(own, key=lambda m: -self.readable_from[m.source]):
             lanes[multiplication.lane].append(multiplication)
-        return list(zip_longest(*lanes))[::-1] or [(None,) * len(lanes)]
+        rows: list[Row] = list(zip_longest(*lanes)) if own else [(None,) * len(lanes)]
+        return rows[::-1]
 
     def _row_fields(self, row: Row, neuron: int, first: bool) -> Settings:
         delay = self.accumulate_delay

@@ -17,7 +17,7 @@ from casper_hw.rtl.loadable_map import threshold_range
 from casper_hw.rtl.ports import ports_of
 
 
-class FoldedCore(wiring.Component):
+class FoldedCore(wiring.Component):  # type: ignore[misc]
     """Takes a row when `en`, `in_valid` and `in_ready` are high, and runs the program on it.
 
     Beyond a pipeline's members it has `in_ready`, which is high only between rows. With loadable

@@ -11,7 +11,7 @@ from casper_hw.netlist.folded.datapath import Datapath, product_range, span, uni
 from casper_hw.rtl.folded.parts import block_ram, choose, register, shape_of
 
 
-class Finish(wiring.Component):
+class Finish(wiring.Component):  # type: ignore[misc]
     """`result` follows `sum` by two cycles, or three with a table, or five with interpolation.
 
     To interpolate it borrows a multiplier, which answers `rise` and `fraction` with `climb`.

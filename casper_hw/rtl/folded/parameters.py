@@ -19,7 +19,7 @@ def refill(datapath: Datapath) -> wiring.Signature:
     )
 
 
-class Parameters(wiring.Component):
+class Parameters(wiring.Component):  # type: ignore[misc]
     """Gives the weights and the bias that `step` names, one enabled cycle later.
 
     A loadable one starts blank, and has a `refill` member that pays no heed to `en`.

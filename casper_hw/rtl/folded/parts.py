@@ -28,6 +28,6 @@ def choose(index: Value, options: Sequence[Value | int]) -> Value:
     return level[0] if level else Const(0)
 
 
-def block_ram(shape: Shape, depth: int, init: Sequence[int] = ()) -> Memory:
+def block_ram(shape: Shape, depth: int, init: Sequence[object] = ()) -> Memory:
     """No word is used in the cycle that it is written, so synthesis need add no bypass."""
     return Memory(shape=shape, depth=max(depth, 2), init=init, attrs={"no_rw_check": 1})
