@@ -73,9 +73,7 @@ def _arg_max(codes: Codes, outputs: list[_Output]) -> Bits:
         winners = []
         for match in range(len(entrants) // 2):
             label = Label(f"round{played + 1}_match{match + 1}", OUTPUTS)
-            winners.append(
-                _winner(codes, *entrants[2 * match : 2 * match + 2], label=label)
-            )
+            winners.append(_winner(codes, *entrants[2 * match : 2 * match + 2], label=label))
         byes = [(score, padded(place, played + 1)) for score, place in entrants[2 * len(winners) :]]
         entrants = winners + byes
     return entrants[0][1]

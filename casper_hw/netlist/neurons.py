@@ -175,12 +175,12 @@ class Neurons:
             codes = self._codes(source, 0)
             tables.append((Tabulated(codes.bits, codes.entries * weight), (source,)))
         return [
-            (table.simplified(), group.label.part("of_" + "_and_".join(map(self._name, sources))))
+            (table.simplified(), group.label.part("of_" + "_".join(map(self._name, sources))))
             for table, sources in tables
         ]
 
     def _name(self, source: int) -> str:
-        return self.labels.values[source].name
+        return self.labels.values[source].name.removeprefix("in_").removeprefix("code_")
 
     def _codes(self, source: int, shift: int) -> Tabulated:
         value = self.values[source]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import zip_longest
 from operator import and_, or_
 
 import numpy as np
@@ -45,7 +46,7 @@ def options(node: Node, arrivals: list[int], fabric: Fabric) -> list[Option]:
     found = []
     for terms, above in _with_constant(node, arrivals, fabric):
         leads = [fabric.lookup_delay(len(term.bits)) if term.entries else 0 for term in terms]
-        times = [time + lead for time, lead in zip([*arrivals, 0], leads, strict=False)]
+        times = [time + lead for time, lead in zip_longest(arrivals, leads, fillvalue=0)]
         items = [_item(*each) for each in zip(terms, times, range(len(terms)), strict=True)]
         added = [item for item in items if not terms[item.number].negative]
         taken = [item for item in items if terms[item.number].negative]
@@ -62,8 +63,10 @@ def options(node: Node, arrivals: list[int], fabric: Fabric) -> list[Option]:
     return front
 
 
-def _with_constant(node: Node, arrivals: list[int], fabric: Fabric) -> list[tuple[tuple[Addend, ...], int]]:
-    """The constant can be a term, which takes an adder's time, or be added into a table."""
+def _with_constant(
+    node: Node, arrivals: list[int], fabric: Fabric
+) -> list[tuple[tuple[Addend, ...], int]]:
+    """The constant can be a term of its own, ones on the carry inputs, or part of a table."""
     assert isinstance(node.operation, Sum)
     terms, value = node.operation.addends, node.operation.constant
     added = [term for term in terms if not term.negative]
@@ -78,6 +81,8 @@ def _with_constant(node: Node, arrivals: list[int], fabric: Fabric) -> list[tupl
     if added and not low:
         return [(terms, value)]
     ways = [((*terms, _constant_term(low, node)), value - low)]
+    if 1 < low < len(added) and fabric.merges:
+        ways.append(((*terms, *[_constant_term(1, node)] * low), value - low))
     tables = [place for place, term in enumerate(terms) if term.entries]
     if not tables:
         return ways
@@ -89,7 +94,9 @@ def _with_constant(node: Node, arrivals: list[int], fabric: Fabric) -> list[tupl
     else:
         hosts.append(min(tables, key=lambda p: (-len(terms[p].bits), arrivals[p], costs[p])))
     for place in dict.fromkeys(hosts):
-        ways.append(((*terms[:place], _folded(terms[place], low), *terms[place + 1 :]), value - low))
+        ways.append(
+            ((*terms[:place], _folded(terms[place], low), *terms[place + 1 :]), value - low)
+        )
     return ways
 
 

@@ -92,7 +92,7 @@ class _Planner:
     def _without_carries(self, items: list[Item]) -> list[Item]:
         """Sets aside one-bit terms of the lowest weight for the adders' carry inputs."""
         low = min(item.low for item in items)
-        single = [item for item in items if item.high == 1 << low and item.inputs != 0]
+        single = [item for item in items if item.high == 1 << low]
         self.carries = single[: (len(items) - 1) // 2]
         self.adders_left = len(items) - len(self.carries) - 1
         return [item for item in items if item not in self.carries]

@@ -88,11 +88,14 @@ class _Logic:
         self.modules: dict[str, Module] = defaultdict(Module)
         self.registers: list[tuple[str, Signal, Value]] = []
         self.signals: list[Signal] = []
+        adders = [node for node in netlist.graph.nodes if isinstance(node.operation, ops.Add)]
+        self.addends = {bit for adder in adders for bit in adder.reads()}
         self.places: dict[tuple[int, int], tuple[int, int]] = {}
 
     def compute(self, node: Node, stage: int) -> Signal:
         """`keep` stops Yosys from merging a run of adders into a larger compressor tree."""
-        attrs = {"keep": 1} if isinstance(node.operation, ops.Add) else {}
+        is_partial = isinstance(node.operation, ops.Add) and not self.addends.isdisjoint(node.bits)
+        attrs = {"keep": 1} if is_partial else {}
         signal = Signal(node.width, name=self.names.claim(node.label.name), attrs=attrs)
         self.modules[node.label.owner].d.comb += signal.eq(self._expression(node, stage))
         return signal
