@@ -61,7 +61,7 @@ def emit(
 ) -> None:
     """Make new hardware from a stored model, with no training.
 
-    An option that is not given keeps the value stored in the model.
+    An option that is not given keeps the value stored in the model, whatever default is shown.
     """
     from casper_hw.build import build_from_model
 

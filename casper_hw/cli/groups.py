@@ -38,15 +38,16 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, tuple[Callable[..., object], list[str]]] = {}
     for name, parameter in inspect.signature(command).parameters.items():
         group = parameter.annotation
-        flags = FLAGS.get(CoreOptions if group is CoreChanges else group)
+        kind = CoreOptions if group is CoreChanges else group
+        flags = FLAGS.get(kind)
         if flags is None:
             own[name] = parameter.replace(kind=parameter.KEYWORD_ONLY)
             continue
         fields = list(filter(vars(command).get("takes"), flags))
         groups[name] = CoreOptions().changed if group is CoreOptions else group, fields
-        defaults = group()
+        defaults = kind()
         for field in fields:
-            options[field] = _option(field, flags[field], getattr(defaults, field, None))
+            options[field] = _option(field, flags[field], getattr(defaults, field))
 
     @functools.wraps(command)
     def call(**values: Any) -> None:

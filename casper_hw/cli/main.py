@@ -1,8 +1,10 @@
 """The list of commands, and how their failures reach the user."""
 
+import io
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from types import FrameType
 
 import typer
@@ -48,6 +50,8 @@ def run(arguments: Sequence[str]) -> int:
         return error.exit_status
     except typer.TyperException as error:
         complain(error.format_message())
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
     except OSError as error:
         cause = error.strerror or str(error)
         complain(f"{error.filename}: {cause}" if error.filename else cause)
@@ -62,7 +66,13 @@ def main() -> None:
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) == signal.SIG_DFL:  # Under nohup, a hang-up stays ignored.
             signal.signal(stop, _unwind)
-    sys.exit(run(sys.argv[1:]))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    status = run(sys.argv[1:])
+    if status:
+        with suppress(OSError):  # What could not be written would fail again at exit.
+            sys.stdout.close()
+    sys.exit(status)
 
 
 def _unwind(number: int, _frame: FrameType | None) -> None:

@@ -9,7 +9,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from casper_hw import scoring
-from casper_hw.arrays import Floats
+from casper_hw.arrays import Floats, Integers
 from casper_hw.data.dataset import Dataset, Rows
 from casper_hw.fixed.evaluate import evaluate
 from casper_hw.model import Model
@@ -198,6 +198,7 @@ def _with_values(common: Scores, model: Model, test: Rows, fixed: Floats, floats
 def _samples(model: Model, test: Rows, fixed: Floats, floats: Floats) -> Samples:
     schema = model.schema
     chosen = np.random.default_rng(0).permutation(len(test))[:_PLOTTED_ROWS]
+    answers: Floats | Integers
     if schema.labels:
         targets, answers = test.targets[:, None], scoring.classes(fixed)[:, None]
     else:

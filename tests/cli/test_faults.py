@@ -116,3 +116,25 @@ def test_kernels_load_where_neither_home_nor_the_install_folder_can_be_written(t
     assert ran.returncode == 0, ran.stderr
     assert str(package) in ran.stdout
     assert list(tmp_path.glob("casper-hw-cache-*/numba"))
+
+
+def test_output_that_cannot_be_written_is_one_line(built, table, tmp_path):
+    with (tmp_path / "answers.csv").open("w") as answers:
+        process = start(
+            *("predict", built, table),
+            stdout=answers,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+        )
+    status, complaint = finish(process)
+    assert (status, complaint.splitlines()[-1]) == (2, "error: File too large")
+
+
+def test_answers_are_utf8_in_any_locale(built, table, tmp_path):
+    model = (built / "model.json").read_text().replace('"near"', '"Störung"')
+    (tmp_path / "model.json").write_text(model, encoding="utf-8")
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    process = start(
+        "predict", tmp_path, table, stdout=subprocess.PIPE, env=os.environ | plain, encoding="utf-8"
+    )
+    assert "Störung" in process.communicate()[0]

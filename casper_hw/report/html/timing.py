@@ -62,8 +62,8 @@ def _clock(drawing: Drawing, cycles: Sequence[int], height: int) -> None:
 def _signal(drawing: Drawing, name: str, values: Sequence[str], top: int) -> None:
     drawing.text(_LABELS - 10, top + 14, name, "code end")
     if values[0] == "0":
-        levels = [("V", top + _SWING * (value == "0"), "h", _CYCLE) for value in values]
-        drawing.path("wave", "M", _LABELS, top + _SWING, *itertools.chain(*levels))
+        levels = [f"V {top + _SWING * (value == '0')} h {_CYCLE}" for value in values]
+        drawing.path("wave", "M", _LABELS, top + _SWING, *levels)
         return
     x, half = _LABELS, _SWING / 2
     for value, run in itertools.groupby(values):

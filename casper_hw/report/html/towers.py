@@ -97,8 +97,8 @@ class _Towers(Drawing):
             if first + index in summed:
                 self._arc("link summed", x, self._sum_x, y)
         self.path("link summed", "M", self._sum_x, y, "H", self._out_bus)
-        for neuron, x in zip(self._of_kind("hidden", number), places, strict=True):
-            self._neuron(neuron, x, y, str(neuron.index + 1))
+        for hidden, x in zip(self._of_kind("hidden", number), places, strict=True):
+            self._neuron(hidden, x, y, str(hidden.index + 1))
         if sums:
             widest = max(sums, key=lambda neuron: neuron.sum_bits)
             self._neuron(widest, self._sum_x, y, "Σ" if len(sums) == 1 else f"{len(sums)}Σ")
