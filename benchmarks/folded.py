@@ -30,11 +30,8 @@ def main():
     parser.add_argument("model", type=Path, help="a model.json, or the bundle that holds it")
     model = model_file.load(parser.parse_args().model)
     print(f"{sum(len(neuron.connections) for neuron in model.network.neurons)} weights")
-    print(
-        "| Lanes | Cycles a row | LUTs | Flip-flops | DSPs | Block RAMs |",
-        "|---" * 6 + "|",
-        sep="\n",
-    )
+    print("| Lanes | Cycles a row | LUTs | Flip-flops | DSPs | Block RAMs |")
+    print("|---" * 6 + "|")
     for lanes in (1, 2, 4, 8):
         print("|", " | ".join(map(str, measure(model, lanes))), "|", flush=True)
 

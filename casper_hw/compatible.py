@@ -11,6 +11,8 @@ from casper_hw.netlist.module_name import name_fault
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 
 MOST_LANES = 64
+# A loadable weight times a port, with room for a bias, must fit the integer model's 64 bits.
+USUAL_WEIGHT_BITS, WIDEST_LOADABLE_PRODUCT = 16, 56
 
 
 def settle_options(
@@ -28,7 +30,9 @@ def settle_options(
 
 def check_model(model: Model) -> None:
     """Raises `InputError` unless a stored network can become the core that `model.core` names."""
-    settle_options(TrainOptions(), Budget(), model.core, model.schema)
+    layout = model.loadable_layout
+    options = TrainOptions(weight_bits=layout.weight_bits if layout else None)
+    settle_options(options, Budget(), model.core, model.schema)
     neurons = model.network.neurons
     has_tables = any(isinstance(c, Table) for neuron in neurons for c in neuron.connections)
     if has_tables and (option := _needs_weights(model.core)):
@@ -62,6 +66,8 @@ def _clashes(
         yield "--loadable threshold decides the class in the core, and --scores puts out no class"
     if schema is not None:
         yield from _data_clashes(budget, core, schema)
+    if schema is not None and core.loadable == "weights":
+        yield from _wide_ports(schema, options.weight_bits or USUAL_WEIGHT_BITS)
 
 
 def _folded_clashes(core: CoreOptions) -> Iterator[str]:
@@ -118,3 +124,13 @@ def _data_clashes(budget: Budget, core: CoreOptions, schema: Schema) -> Iterator
         yield f"--scores is for a classifier, and {found}"
     if budget.max_error is not None and schema.labels:
         yield f"--max-error is for a regression, and {found}: use --min-score"
+
+
+def _wide_ports(schema: Schema, weight_bits: int) -> Iterator[str]:
+    widest = WIDEST_LOADABLE_PRODUCT - weight_bits
+    for column in schema.inputs:
+        if column.format.width > widest:
+            yield (
+                f"--loadable weights of {weight_bits} bits take ports of at most {widest} bits, "
+                f"and {column.name!r} has {column.format.width}: narrow it with --input"
+            )

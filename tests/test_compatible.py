@@ -2,6 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from casper_hw.compatible import check_model, settle_options
+from casper_hw.data.schema import Format
 from casper_hw.errors import InputError
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 from tests.networks import random_model
@@ -68,3 +69,11 @@ def test_a_stored_table_network_cannot_be_folded():
     check_model(model)
     with pytest.raises(InputError, match="this model has tables"):
         check_model(replace(model, core=CoreOptions(arch="folded")))
+
+
+def test_loadable_weights_need_room_beside_the_widest_port():
+    core = CoreOptions(loadable="weights")
+    schema = random_model(0, ports=(Format(8), Format(41))).schema
+    settle_options(TrainOptions(weight_bits=15), Budget(), core, schema)
+    with pytest.raises(InputError, match="at most 40 bits, and 'x1' has 41"):
+        settle_options(TrainOptions(), Budget(), core, schema)
