@@ -18,7 +18,7 @@ from casper_hw.progress import Progress
 from casper_hw.rtl.loadable_map import WORD_BYTES, Register, image_of
 from casper_hw.rtl.pins import pins_of
 from casper_hw.rtl.ports import output_codes
-from casper_hw.verify.bench.simulate import BUILD_ARGUMENTS, build_fault
+from casper_hw.verify.bench.simulate import BUILD_ARGUMENTS, VERILATOR_MAKEFLAGS, build_fault
 from casper_hw.verify.bench.spec import Port, Spec
 from casper_hw.verify.describe import spec_of
 from casper_hw.verify.result import Check, Simulator, VerifyOptions
@@ -46,7 +46,7 @@ def sweep(rtl_dir: Path, model: Model, options: VerifyOptions, progress: Progres
     spec = spec_of(model)
     simulator = options.simulator or _quickest(code_count(model) * spec.initiation_interval)
     program = require(SIMULATORS[simulator], progress, install=options.install)
-    variables = environment(program)
+    variables = environment(program) | {"MAKEFLAGS": VERILATOR_MAKEFLAGS}
     progress.step("Compiling the sweep")
     with tempfile.TemporaryDirectory(prefix="casper-hw-") as work:
         Path(work, "core.v").write_bytes(joined_sources(rtl_dir))
@@ -74,9 +74,7 @@ def _commands(simulator: Simulator) -> tuple[list[str], list[str]]:
     arguments = [*BUILD_ARGUMENTS[simulator], "-o", "sweep", "sweep.v", "core.v"]
     if simulator == "icarus":
         return ["iverilog", "-s", TOP, *arguments], ["vvp", "-n", "sweep"]
-    # Verilator's own library is compiled each time, and optimising it costs more than it saves.
-    quick = ["--binary", "-j", "0", "-MAKEFLAGS", "OPT_GLOBAL=-O0 OPT_FAST=-O1"]
-    return ["verilator", "--top-module", TOP, *quick, *arguments], ["obj_dir/sweep"]
+    return ["verilator", "--top-module", TOP, "--binary", "-j", "0", *arguments], ["obj_dir/sweep"]
 
 
 def _harness(model: Model, spec: Spec) -> str:

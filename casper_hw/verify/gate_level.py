@@ -16,7 +16,7 @@ from casper_hw.verify.simulation import joined_sources, run_bench
 NAME = "gate-level"
 # Each family's cell models, and the options that avoid its cells that Yosys has no model of.
 FAMILIES = {
-    "xcup": ("xilinx/cells_sim.v", "-nobram"),
+    "xcup": ("xilinx/cells_sim.v", "-nobram -nodsp"),
     "ice40": ("ice40/cells_sim.v", ""),
     "ecp5": ("lattice/cells_sim_ecp5.v", "-nobram -nodsp"),
     "asic": ("simcells.v", ""),

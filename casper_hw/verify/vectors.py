@@ -12,22 +12,24 @@ FIRST_DATA_ROWS = 250
 DATA_ROWS = 1000
 RANDOM_ROWS = 250
 DIRECTED_ROWS = 2500
+CYCLES = 40_000
+FEWEST_ROWS = 32
 
 
 def choose_vectors(model: Model, data: Integers, initiation_interval: int) -> dict[str, Integers]:
     """Codes (rows, ports) of each kind. A core that takes many cycles over a row gets fewer."""
     chance = np.random.default_rng(0)
-    share = min(1.0, 16 / initiation_interval)
-    data = _sampled(data, max(round(DATA_ROWS * share), FIRST_DATA_ROWS))
-    if code_count(model) <= 2 * DIRECTED_ROWS * share:
+    affordable = max(CYCLES // initiation_interval, FEWEST_ROWS)
+    data = _sampled(data, min(DATA_ROWS, affordable))
+    if code_count(model) <= min(2 * DIRECTED_ROWS, affordable):
         return {"data": data, "every": numbered_codes(model, 0, code_count(model))}
     extremes, random = _extremes(model, chance), _random(model, RANDOM_ROWS, chance)
     seeds = np.concatenate([data, extremes, random])
     return {
         "data": data,
-        "extreme": extremes,
-        "random": random[: math.ceil(RANDOM_ROWS * share)],
-        "directed": directed_codes(model, seeds, math.ceil(DIRECTED_ROWS * share), chance),
+        "extreme": extremes[: affordable // 2],
+        "random": random[: affordable // 8],
+        "directed": directed_codes(model, seeds, min(DIRECTED_ROWS, affordable // 2), chance),
     }
 
 
@@ -50,8 +52,8 @@ def _limits(model: Model) -> tuple[Integers, Integers]:
 
 def _sampled(data: Integers, rows: int) -> Integers:
     """The first rows are all kept, so that a small training set is simulated whole."""
-    if len(data) <= rows:
-        return data
+    if len(data) <= rows or rows <= FIRST_DATA_ROWS:
+        return data[:rows]
     rest = np.linspace(FIRST_DATA_ROWS, len(data) - 1, rows - FIRST_DATA_ROWS).astype(np.int64)
     return np.concatenate([data[:FIRST_DATA_ROWS], data[rest]])
 
@@ -62,11 +64,12 @@ def _random(model: Model, rows: int, chance: np.random.Generator) -> Integers:
 
 
 def _extremes(model: Model, chance: np.random.Generator) -> Integers:
-    """Each port at both its ends and at both sides of its middle, and corners of all together."""
+    """Ports at both ends and on both sides of the middle: all together, and then each alone."""
     low, high = _limits(model)
     middle = low + (high - low) // 2
-    blocks = [low[None], high[None], np.where(chance.random((16, len(low))) < 0.5, low, high)]
-    for codes in (low, high, middle, np.minimum(middle + 1, high)):
+    levels = np.stack([low, high, middle, np.minimum(middle + 1, high)])
+    blocks = [levels, np.where(chance.random((16, len(low))) < 0.5, low, high)]
+    for codes in levels:
         blocks.append(_random(model, len(low), chance))
         np.fill_diagonal(blocks[-1], codes)
-    return np.unique(np.concatenate(blocks), axis=0)
+    return np.concatenate(blocks)

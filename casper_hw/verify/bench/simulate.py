@@ -16,6 +16,9 @@ PROGRAMS = {"icarus": "iverilog", "verilator": "verilator"}
 WAVES_FILE = "dump.vcd"
 # Under cocotb's own -g2012, Icarus leaves `always @*` logic at X until an input changes.
 BUILD_ARGUMENTS = {"icarus": ["-g2005"], "verilator": ["-Wno-fatal", "-Wno-lint", "-Wno-style"]}
+# Verilator's build runs a Python that may not be ours, and must not see cocotb's PYTHONPATH.
+# Its library is compiled each time, and optimising that costs more than it saves.
+VERILATOR_MAKEFLAGS = r"PYTHON3=python3\ -I OPT_GLOBAL=-O0 OPT_FAST=-O1"
 
 
 class NoSimulator(Exception):
@@ -64,6 +67,8 @@ def _prepare_environment(program: str) -> None:
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
     if program == "iverilog":
         os.environ["SIM_CMD_SUFFIX"] = "-vcd"
+    else:
+        os.environ["MAKEFLAGS"] = VERILATOR_MAKEFLAGS
 
 
 def _build(

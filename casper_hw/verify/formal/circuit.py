@@ -1,17 +1,19 @@
 """A core as gates and flip-flops, and its clock cycles laid out side by side in a `Graph`."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from casper_hw.verify.formal.graph import FALSE, TRUE, Graph
 
 Pins = Mapping[str, Sequence[int]]
+SYMBOL = re.compile(r"^([io])(\d+) (\w+)(?:\[(\d+)\])?$", re.MULTILINE)
 
 
 class Circuit:
-    """Read from the ASCII file and the map that Yosys's `write_aiger` gives."""
+    """Read from the ASCII file that Yosys's `write_aiger -symbols` gives."""
 
-    def __init__(self, aiger: str, names: str) -> None:
+    def __init__(self, aiger: str) -> None:
         header, *lines = aiger.splitlines()
         counts = [int(count) for count in header.split()[2:6]]
         rows = ([int(word) for word in line.split()] for line in lines)
@@ -19,9 +21,8 @@ class Circuit:
         self.next_state = {latch: source for latch, source, *_ in latches}
         self.gates = {gate: (first, second) for gate, first, second in gates}
         bits: dict[str, dict[int, int]] = defaultdict(dict)
-        for kind, place, bit, name in (line.split()[:4] for line in names.splitlines()):
-            if kind in ("input", "output"):
-                bits[name][int(bit)] = (inputs if kind == "input" else outputs)[int(place)][0]
+        for kind, place, name, bit in SYMBOL.findall(aiger):
+            bits[name][int(bit or 0)] = (inputs if kind == "i" else outputs)[int(place)][0]
         self.pins = {name: [word[bit] for bit in sorted(word)] for name, word in bits.items()}
         self._constants: dict[frozenset[tuple[int, int]], dict[int, int]] = {}
 

@@ -26,16 +26,16 @@ NAME = "formal"
 # An X becomes a free input, so that no proof can rest on its value.
 TO_GATES = """
 design -reset; read_verilog {name}.v; hierarchy -check -top {top}
-proc -norom -noopt; setattr -unset keep -unset init; flatten; memory -nordff
-wreduce -keepdc; opt_clean -purge; check -assert; async2sync
+proc -norom -noopt; setattr -unset keep -unset init; flatten; opt_expr -keepdc
+opt_clean -purge; check -assert; memory -nordff; wreduce -keepdc; opt_clean -purge; async2sync
 techmap -map tables.v; bmuxmap; techmap; dffunmap; opt_clean -purge
 select -assert-none t:$_DFF_N_ t:$_DLATCH*
 select -assert-none t:$_DFF_P_ %ci1:+[C] w:* %i w:clk %d
-setundef -anyseq; aigmap; write_aiger -ascii -map {name}.map {name}.aag
+setundef -undriven -anyseq; aigmap; write_aiger -ascii -symbols {name}.aag
 """
 # ABC first merges the signals that it can prove equal, from the inputs onwards. That works
 # through a pipeline stage by stage, and leaves the solver little to do.
-SWEEP = "read_aiger -module_name rules rules.aag; abc -script +strash;&get;&fraig,-x;&put;map"
+SWEEP = "read_aiger -module_name rules rules.aag; abc -script +strash;&get,-n;&fraig,-x;&put;map"
 SOLVE = "tee -q -o rule{number}.txt sat -prove broken_{number} 0 -show-inputs"
 
 
@@ -55,6 +55,8 @@ def prove(rtl_dir: Path, model: Model, timeout: float, progress: Progress) -> Ch
         except ToolTimeout:
             return Check(NAME, "not proved", f"it ran out of time after {timeout:g} s (--timeout)")
         except ToolFailure as failure:
+            if "selection is not empty" in failure.log:
+                return Check(NAME, "failed", "not every register is on the rising edge of clk")
             return Check(NAME, "failed", str(failure))
 
 
@@ -92,10 +94,7 @@ class _Proof:
             (self.work / f"{name}.v").write_bytes(text)
         shutil.copy(Path(__file__).with_name("tables.v"), self.work)
         self._yosys([TO_GATES.format(name=name, top=core.name) for name in sources])
-        return {
-            name: Circuit(*((self.work / f"{name}.{kind}").read_text() for kind in ("aag", "map")))
-            for name in sources
-        }
+        return {name: Circuit((self.work / f"{name}.aag").read_text()) for name in sources}
 
     def _rules(self, claims: Claims, reference: Circuit | None) -> Rules:
         core = self.model.core

@@ -17,26 +17,6 @@ module disc(rst, en, in_valid, in_x, in_y, out_valid, out_class, clk);
   wire out_class;
   input clk;
   wire clk;
-  wire \$1 ;
-  wire \$10 ;
-  wire \$2 ;
-  wire \$3 ;
-  wire \$4 ;
-  wire \$5 ;
-  wire \$6 ;
-  wire \$7 ;
-  wire \$8 ;
-  wire \$9 ;
-  wire \$procmux$10_CMP ;
-  wire \$procmux$1_Y ;
-  wire \$procmux$2_CMP ;
-  wire \$procmux$3_Y ;
-  wire \$procmux$4_CMP ;
-  wire \$procmux$5_Y ;
-  wire \$procmux$6_CMP ;
-  wire \$procmux$7_Y ;
-  wire \$procmux$8_CMP ;
-  wire \$procmux$9_Y ;
   wire [6:0] in_x_s1;
   wire [1:0] in_x_s2;
   wire in_x_s4;
@@ -72,26 +52,16 @@ module disc(rst, en, in_valid, in_x, in_y, out_valid, out_class, clk);
   reg valid_s3;
   reg valid_s4;
   wire valid_s5;
-  assign \$1  = en ? in_valid : valid_s1;
-  assign \$2  = en ? valid_s1 : valid_s2;
-  assign \$3  = en ? valid_s2 : valid_s3;
-  assign \$4  = en ? valid_s3 : valid_s4;
-  assign \$5  = en ? valid_s4 : out_valid;
   always @(posedge clk)
-    valid_s1 <= \$6 ;
+    valid_s1 <= rst ? 1'h0 : (en ? in_valid : valid_s1);
   always @(posedge clk)
-    valid_s2 <= \$7 ;
+    valid_s2 <= rst ? 1'h0 : (en ? valid_s1 : valid_s2);
   always @(posedge clk)
-    valid_s3 <= \$8 ;
+    valid_s3 <= rst ? 1'h0 : (en ? valid_s2 : valid_s3);
   always @(posedge clk)
-    valid_s4 <= \$9 ;
+    valid_s4 <= rst ? 1'h0 : (en ? valid_s3 : valid_s4);
   always @(posedge clk)
-    out_valid <= \$10 ;
-  assign \$procmux$1_Y  = \$procmux$2_CMP  ? 1'h0 : \$5 ;
-  assign \$procmux$3_Y  = \$procmux$4_CMP  ? 1'h0 : \$4 ;
-  assign \$procmux$5_Y  = \$procmux$6_CMP  ? 1'h0 : \$3 ;
-  assign \$procmux$7_Y  = \$procmux$8_CMP  ? 1'h0 : \$2 ;
-  assign \$procmux$9_Y  = \$procmux$10_CMP  ? 1'h0 : \$1 ;
+    out_valid <= rst ? 1'h0 : (en ? valid_s4 : out_valid);
   disc__inputs inputs (
     .clk(clk),
     .en(en),
@@ -187,16 +157,6 @@ module disc(rst, en, in_valid, in_x, in_y, out_valid, out_class, clk);
   );
   assign output_outside_sum_s5 = out_class;
   assign valid_s5 = out_valid;
-  assign \$procmux$2_CMP  = rst;
-  assign \$10  = \$procmux$1_Y ;
-  assign \$procmux$4_CMP  = rst;
-  assign \$9  = \$procmux$3_Y ;
-  assign \$procmux$6_CMP  = rst;
-  assign \$8  = \$procmux$5_Y ;
-  assign \$procmux$8_CMP  = rst;
-  assign \$7  = \$procmux$7_Y ;
-  assign \$procmux$10_CMP  = rst;
-  assign \$6  = \$procmux$9_Y ;
 endmodule
 
 module disc__inputs(rst, en, in_x, in_y, shared1, shared2, shared3, in_x_s1, in_x_s2, in_x_s4, in_y_s1, in_y_s2, shared1_s1, shared2_s1, clk);
@@ -233,46 +193,30 @@ module disc__inputs(rst, en, in_x, in_y, shared1, shared2, shared3, in_x_s1, in_
   reg [7:0] shared2_s1;
   input clk;
   wire clk;
-  wire [8:0] \$1 ;
-  wire [7:0] \$10 ;
-  wire [8:0] \$2 ;
-  wire [6:0] \$3 ;
-  wire [1:0] \$4 ;
-  wire \$5 ;
-  wire \$6 ;
-  wire [6:0] \$7 ;
-  wire [6:0] \$8 ;
-  wire [7:0] \$9 ;
+  wire [8:0] shared1__full;
+  wire [8:0] shared3__full;
   reg in_x_s3;
-  assign \$1  = { 3'h4, in_y[6:2] } - in_y;
+  assign shared1__full = { 3'h4, in_y[6:2] } - in_y;
   assign shared2 = in_x + in_x[6:2];
-  assign \$2  = { 3'h4, in_x_s1[6:2] } - in_x_s1;
-  assign \$3  = en ? in_x : in_x_s1;
-  assign \$4  = en ? in_x_s1[1:0] : in_x_s2;
-  assign \$5  = en ? in_x_s2[0] : in_x_s3;
-  assign \$6  = en ? in_x_s3 : in_x_s4;
-  assign \$7  = en ? in_y : in_y_s1;
-  assign \$8  = en ? in_y_s1 : in_y_s2;
-  assign \$9  = en ? \$1 [7:0] : shared1_s1;
-  assign \$10  = en ? shared2 : shared2_s1;
+  assign shared3__full = { 3'h4, in_x_s1[6:2] } - in_x_s1;
   always @(posedge clk)
-    in_x_s1 <= \$3 ;
+    in_x_s1 <= en ? in_x : in_x_s1;
   always @(posedge clk)
-    in_x_s2 <= \$4 ;
+    in_x_s2 <= en ? in_x_s1[1:0] : in_x_s2;
   always @(posedge clk)
-    in_x_s3 <= \$5 ;
+    in_x_s3 <= en ? in_x_s2[0] : in_x_s3;
   always @(posedge clk)
-    in_x_s4 <= \$6 ;
+    in_x_s4 <= en ? in_x_s3 : in_x_s4;
   always @(posedge clk)
-    in_y_s1 <= \$7 ;
+    in_y_s1 <= en ? in_y : in_y_s1;
   always @(posedge clk)
-    in_y_s2 <= \$8 ;
+    in_y_s2 <= en ? in_y_s1 : in_y_s2;
   always @(posedge clk)
-    shared1_s1 <= \$9 ;
+    shared1_s1 <= en ? shared1__full[7:0] : shared1_s1;
   always @(posedge clk)
-    shared2_s1 <= \$10 ;
-  assign shared1 = \$1 [7:0];
-  assign shared3 = \$2 [7:0];
+    shared2_s1 <= en ? shared2 : shared2_s1;
+  assign shared1 = shared1__full[7:0];
+  assign shared3 = shared3__full[7:0];
 endmodule
 
 module disc__outputs(rst, en, shared3, tower1_summing_outside, tower2_summing_outside, in_x_s1, in_x_s4, in_y_s1, shared1_s1, tower1_neuron1_s4, output_outside_sum_s5, clk);
@@ -303,14 +247,9 @@ module disc__outputs(rst, en, shared3, tower1_summing_outside, tower2_summing_ou
   reg output_outside_sum_s5;
   input clk;
   wire clk;
-  wire [10:0] \$1 ;
-  wire [13:0] \$2 ;
-  wire [17:0] \$3 ;
-  wire [12:0] \$4 ;
-  wire [12:0] \$5 ;
-  wire [12:0] \$6 ;
-  wire \$7 ;
-  (* keep = 1 *)
+  wire [10:0] output_outside_sum_part2__full;
+  wire [13:0] output_outside_sum_part3__full;
+  wire [17:0] output_outside_sum__full;
   wire [16:0] output_outside_sum;
   (* keep = 1 *)
   wire [6:0] output_outside_sum_part1;
@@ -323,26 +262,22 @@ module disc__outputs(rst, en, shared3, tower1_summing_outside, tower2_summing_ou
   reg [12:0] output_outside_sum_part3_s4;
   (* keep = 1 *)
   wire [14:0] output_outside_sum_part4;
-  assign \$2  = { output_outside_sum_part1, in_x_s1[1:0], 4'hf } + { \$1 [9:0], shared3[0], in_x_s1[1] };
+  assign output_outside_sum_part3__full = { output_outside_sum_part1, in_x_s1[1:0], 4'hf } + { output_outside_sum_part2__full[9:0], shared3[0], in_x_s1[1] };
   assign output_outside_sum_part4 = { output_outside_sum_part3_s4, in_x_s4 } + tower2_summing_outside[13:1];
-  assign \$3  = { output_outside_sum_part4, tower2_summing_outside[0], 1'h1 } + { tower1_summing_outside, tower1_neuron1_s4[0] };
-  assign \$4  = en ? \$2 [12:0] : output_outside_sum_part3_s2;
-  assign \$5  = en ? output_outside_sum_part3_s2 : output_outside_sum_part3_s3;
-  assign \$6  = en ? output_outside_sum_part3_s3 : output_outside_sum_part3_s4;
-  assign \$7  = en ? \$3 [16] : output_outside_sum_s5;
+  assign output_outside_sum__full = { output_outside_sum_part4, tower2_summing_outside[0], 1'h1 } + { tower1_summing_outside, tower1_neuron1_s4[0] };
   always @(posedge clk)
-    output_outside_sum_part3_s2 <= \$4 ;
+    output_outside_sum_part3_s2 <= en ? output_outside_sum_part3__full[12:0] : output_outside_sum_part3_s2;
   always @(posedge clk)
-    output_outside_sum_part3_s3 <= \$5 ;
+    output_outside_sum_part3_s3 <= en ? output_outside_sum_part3_s2 : output_outside_sum_part3_s3;
   always @(posedge clk)
-    output_outside_sum_part3_s4 <= \$6 ;
+    output_outside_sum_part3_s4 <= en ? output_outside_sum_part3_s3 : output_outside_sum_part3_s4;
   always @(posedge clk)
-    output_outside_sum_s5 <= \$7 ;
+    output_outside_sum_s5 <= en ? output_outside_sum__full[16] : output_outside_sum_s5;
   assign output_outside_sum_part1 = 6'h2b + in_x_s1[6:2];
-  assign \$1  = { shared1_s1, in_y_s1[1:0] } + shared3[7:1];
-  assign output_outside_sum_part2 = \$1 [9:0];
-  assign output_outside_sum_part3 = \$2 [12:0];
-  assign output_outside_sum = \$3 [16:0];
+  assign output_outside_sum_part2__full = { shared1_s1, in_y_s1[1:0] } + shared3[7:1];
+  assign output_outside_sum_part2 = output_outside_sum_part2__full[9:0];
+  assign output_outside_sum_part3 = output_outside_sum_part3__full[12:0];
+  assign output_outside_sum = output_outside_sum__full[16:0];
 endmodule
 
 module disc__tower1(rst, en, in_x, in_y, shared1, shared2, tower1_neuron2_level, tower1_neuron2, in_x_s1, in_y_s2, shared2_s1, tower1_neuron1_s3, tower1_neuron1_s4, shared4_s4, tower1_neuron2_level_s4, tower1_neuron2_s4, clk);
@@ -382,22 +317,10 @@ module disc__tower1(rst, en, in_x, in_y, shared1, shared2, tower1_neuron2_level,
   reg [6:0] tower1_neuron2_s4;
   input clk;
   wire clk;
-  wire [10:0] \$1 ;
-  wire [8:0] \$10 ;
-  wire [8:0] \$11 ;
-  wire [9:0] \$12 ;
-  wire [7:0] \$13 ;
-  wire \$14 ;
-  wire \$15 ;
-  wire [6:0] \$16 ;
-  wire [9:0] \$2 ;
-  wire [10:0] \$3 ;
-  wire [14:0] \$4 ;
-  wire [7:0] \$5 ;
-  wire [7:0] \$6 ;
-  wire [7:0] \$7 ;
-  wire [2:0] \$8 ;
-  wire [8:0] \$9 ;
+  wire [10:0] tower1_neuron1_level_sum__full;
+  wire [9:0] shared4__full;
+  wire [10:0] tower1_neuron2_level_sum_part3__full;
+  wire [14:0] tower1_neuron2_level_sum__full;
   (* keep = 1 *)
   wire [8:0] shared4;
   reg [8:0] shared4_s2;
@@ -405,7 +328,6 @@ module disc__tower1(rst, en, in_x, in_y, shared1, shared2, tower1_neuron2_level,
   wire [7:0] tower1_neuron1;
   wire [7:0] tower1_neuron1_level;
   reg [7:0] tower1_neuron1_level_s1;
-  (* keep = 1 *)
   wire [9:0] tower1_neuron1_level_sum;
   (* keep = 1 *)
   wire [9:0] tower1_neuron1_level_sum_part1;
@@ -413,7 +335,6 @@ module disc__tower1(rst, en, in_x, in_y, shared1, shared2, tower1_neuron2_level,
   wire [6:0] tower1_neuron2_level_capped;
   wire tower1_neuron2_level_over;
   reg tower1_neuron2_level_over_s3;
-  (* keep = 1 *)
   wire [13:0] tower1_neuron2_level_sum;
   (* keep = 1 *)
   wire [7:0] tower1_neuron2_level_sum_part1;
@@ -426,59 +347,47 @@ module disc__tower1(rst, en, in_x, in_y, shared1, shared2, tower1_neuron2_level,
   wire [11:0] tower1_neuron2_level_sum_part4;
   reg [7:0] tower1_neuron2_level_sum_s3;
   assign tower1_neuron1_level_sum_part1 = { 1'h1, shared2[6:3], 1'h1, shared2[1:0], 1'h1 } + { shared2[7], 4'h0, shared2[2], 2'h0, in_x[1] };
-  assign \$1  = tower1_neuron1_level_sum_part1 - { shared1, in_y[1:0] };
-  assign tower1_neuron1_level = \$1 [9] ? 8'h00 : \$1 [8:1];
+  assign tower1_neuron1_level_sum__full = tower1_neuron1_level_sum_part1 - { shared1, in_y[1:0] };
+  assign tower1_neuron1_level = tower1_neuron1_level_sum__full[9] ? 8'h00 : tower1_neuron1_level_sum__full[8:1];
   assign tower1_neuron1 = 2048'h7c7874706c6864605d5955524e4b4845413e3c393633312f2c2a28262422fefefefefefefefefefefefefefefefdfdfdfdfdfdfdfdfdfcfcfcfcfcfbfbfbfbfafafaf9f9f9f8f8f8f7f7f6f5f5f4f4f3f2f1f1f0efeeedecebe9e8e7e5e4e2e1dfdddbd9d7d5d3d0ceccc9c6c3c1bebab7b4b1adaaa6a29f9b97938f8b8783807c7874706c6864605d5955524e4b4845413e3c393633312f2c2a28262422201e1d1b1a18171614131211100f0e0e0d0c0b0b0a0a09080807070706060605050504040404030303030302020202020202020201010101010101010101010101010101010000000000000000000000000000000000000000000000000000000000 >> { tower1_neuron1_level_s1, 3'h0 };
-  assign \$2  = { 3'h4, tower1_neuron1[7:2] } - tower1_neuron1;
+  assign shared4__full = { 3'h4, tower1_neuron1[7:2] } - tower1_neuron1;
   assign tower1_neuron2_level_sum_part1 = 7'h6d + in_y_s2[6:1];
   assign tower1_neuron2_level_sum_part2 = in_y_s2 + tower1_neuron2_level_sum_part1[7:1];
-  assign \$3  = { shared2_s1, in_x_s1[1:0] } + tower1_neuron1[7:3];
+  assign tower1_neuron2_level_sum_part3__full = { shared2_s1, in_x_s1[1:0] } + tower1_neuron1[7:3];
   assign tower1_neuron2_level_sum_part4 = { tower1_neuron2_level_sum_part3_s2, tower1_neuron1_s2[2] } + { shared4_s2, tower1_neuron1_s2[1:0] };
-  assign \$4  = { 2'h3, tower1_neuron2_level_sum_part2, tower1_neuron2_level_sum_part1[0], in_y_s2[0], 1'h1 } - { tower1_neuron2_level_sum_part4, tower1_neuron1_s2[1:0] };
-  assign tower1_neuron2_level_over = 4'h2 >> \$4 [13:12];
+  assign tower1_neuron2_level_sum__full = { 2'h3, tower1_neuron2_level_sum_part2, tower1_neuron2_level_sum_part1[0], in_y_s2[0], 1'h1 } - { tower1_neuron2_level_sum_part4, tower1_neuron1_s2[1:0] };
+  assign tower1_neuron2_level_over = 4'h2 >> tower1_neuron2_level_sum__full[13:12];
   assign tower1_neuron2_level_capped = tower1_neuron2_level_over_s3 ? 7'h7f : tower1_neuron2_level_sum_s3[6:0];
   assign tower1_neuron2_level = tower1_neuron2_level_sum_s3[7] ? 7'h00 : tower1_neuron2_level_capped;
   assign tower1_neuron2 = 1024'h7f7f7f7f7f7f7f7f7f7f7f7f7f7f7e7e7e7e7e7e7e7e7d7d7d7d7d7c7c7b7b7a7a7978787775747371706e6c696764615d5955504c46413a342d261f170f07007870686059524b453e39332f2a26221e1b181613110f0e0c0b0a0807070605050404030302020202020101010101010101000000000000000000000000000000 >> { tower1_neuron2_level, 3'h0 };
-  assign \$5  = en ? tower1_neuron1_level : tower1_neuron1_level_s1;
-  assign \$6  = en ? tower1_neuron1 : tower1_neuron1_s2;
-  assign \$7  = en ? tower1_neuron1_s2 : tower1_neuron1_s3;
-  assign \$8  = en ? tower1_neuron1_s3[2:0] : tower1_neuron1_s4;
-  assign \$9  = en ? \$2 [8:0] : shared4_s2;
-  assign \$10  = en ? shared4_s2 : shared4_s3;
-  assign \$11  = en ? shared4_s3 : shared4_s4;
-  assign \$12  = en ? \$3 [9:0] : tower1_neuron2_level_sum_part3_s2;
-  assign \$13  = en ? { \$4 [13], \$4 [11:5] } : tower1_neuron2_level_sum_s3;
-  assign \$14  = en ? tower1_neuron2_level_over : tower1_neuron2_level_over_s3;
-  assign \$15  = en ? tower1_neuron2_level[6] : tower1_neuron2_level_s4;
-  assign \$16  = en ? tower1_neuron2 : tower1_neuron2_s4;
   always @(posedge clk)
-    tower1_neuron1_level_s1 <= \$5 ;
+    tower1_neuron1_level_s1 <= en ? tower1_neuron1_level : tower1_neuron1_level_s1;
   always @(posedge clk)
-    tower1_neuron1_s2 <= \$6 ;
+    tower1_neuron1_s2 <= en ? tower1_neuron1 : tower1_neuron1_s2;
   always @(posedge clk)
-    tower1_neuron1_s3 <= \$7 ;
+    tower1_neuron1_s3 <= en ? tower1_neuron1_s2 : tower1_neuron1_s3;
   always @(posedge clk)
-    tower1_neuron1_s4 <= \$8 ;
+    tower1_neuron1_s4 <= en ? tower1_neuron1_s3[2:0] : tower1_neuron1_s4;
   always @(posedge clk)
-    shared4_s2 <= \$9 ;
+    shared4_s2 <= en ? shared4__full[8:0] : shared4_s2;
   always @(posedge clk)
-    shared4_s3 <= \$10 ;
+    shared4_s3 <= en ? shared4_s2 : shared4_s3;
   always @(posedge clk)
-    shared4_s4 <= \$11 ;
+    shared4_s4 <= en ? shared4_s3 : shared4_s4;
   always @(posedge clk)
-    tower1_neuron2_level_sum_part3_s2 <= \$12 ;
+    tower1_neuron2_level_sum_part3_s2 <= en ? tower1_neuron2_level_sum_part3__full[9:0] : tower1_neuron2_level_sum_part3_s2;
   always @(posedge clk)
-    tower1_neuron2_level_sum_s3 <= \$13 ;
+    tower1_neuron2_level_sum_s3 <= en ? { tower1_neuron2_level_sum__full[13], tower1_neuron2_level_sum__full[11:5] } : tower1_neuron2_level_sum_s3;
   always @(posedge clk)
-    tower1_neuron2_level_over_s3 <= \$14 ;
+    tower1_neuron2_level_over_s3 <= en ? tower1_neuron2_level_over : tower1_neuron2_level_over_s3;
   always @(posedge clk)
-    tower1_neuron2_level_s4 <= \$15 ;
+    tower1_neuron2_level_s4 <= en ? tower1_neuron2_level[6] : tower1_neuron2_level_s4;
   always @(posedge clk)
-    tower1_neuron2_s4 <= \$16 ;
-  assign tower1_neuron1_level_sum = \$1 [9:0];
-  assign shared4 = \$2 [8:0];
-  assign tower1_neuron2_level_sum_part3 = \$3 [9:0];
-  assign tower1_neuron2_level_sum = \$4 [13:0];
+    tower1_neuron2_s4 <= en ? tower1_neuron2 : tower1_neuron2_s4;
+  assign tower1_neuron1_level_sum = tower1_neuron1_level_sum__full[9:0];
+  assign shared4 = shared4__full[8:0];
+  assign tower1_neuron2_level_sum_part3 = tower1_neuron2_level_sum_part3__full[9:0];
+  assign tower1_neuron2_level_sum = tower1_neuron2_level_sum__full[13:0];
 endmodule
 
 module disc__tower1_summing_outside__41(rst, en, tower1_neuron2_level, tower1_neuron2, tower1_summing_outside, tower1_neuron1_s3, tower1_neuron1_s4, shared4_s4, tower1_neuron2_level_s4, tower1_neuron2_s4, clk);
@@ -505,9 +414,8 @@ module disc__tower1_summing_outside__41(rst, en, tower1_neuron2_level, tower1_ne
   wire [6:0] tower1_neuron2_s4;
   input clk;
   wire clk;
-  wire [11:0] \$1 ;
-  wire [14:0] \$2 ;
-  wire [8:0] \$3 ;
+  wire [11:0] tower1_summing_outside_part3__full;
+  wire [14:0] tower1_summing_outside__full;
   (* keep = 1 *)
   wire [8:0] tower1_summing_outside_part1;
   reg [8:0] tower1_summing_outside_part1_s4;
@@ -517,13 +425,12 @@ module disc__tower1_summing_outside__41(rst, en, tower1_neuron2_level, tower1_ne
   wire [10:0] tower1_summing_outside_part3;
   assign tower1_summing_outside_part1 = { tower1_neuron2_level[6], tower1_neuron2 } + tower1_neuron1_s3[7:3];
   assign tower1_summing_outside_part2 = { tower1_neuron2_level_s4, tower1_neuron2_s4 } + tower1_summing_outside_part1_s4[8:2];
-  assign \$1  = { shared4_s4, tower1_neuron1_s4[1:0] } + { tower1_neuron2_level_s4, tower1_neuron2_s4[6:2] };
-  assign \$2  = { 1'h1, tower1_summing_outside_part2, tower1_summing_outside_part1_s4[1:0], tower1_neuron1_s4[2:1] } - { \$1 [10:0], tower1_neuron2_s4[1:0] };
-  assign \$3  = en ? tower1_summing_outside_part1 : tower1_summing_outside_part1_s4;
+  assign tower1_summing_outside_part3__full = { shared4_s4, tower1_neuron1_s4[1:0] } + { tower1_neuron2_level_s4, tower1_neuron2_s4[6:2] };
+  assign tower1_summing_outside__full = { 1'h1, tower1_summing_outside_part2, tower1_summing_outside_part1_s4[1:0], tower1_neuron1_s4[2:1] } - { tower1_summing_outside_part3__full[10:0], tower1_neuron2_s4[1:0] };
   always @(posedge clk)
-    tower1_summing_outside_part1_s4 <= \$3 ;
-  assign tower1_summing_outside_part3 = \$1 [10:0];
-  assign tower1_summing_outside = \$2 [13:0];
+    tower1_summing_outside_part1_s4 <= en ? tower1_summing_outside_part1 : tower1_summing_outside_part1_s4;
+  assign tower1_summing_outside_part3 = tower1_summing_outside_part3__full[10:0];
+  assign tower1_summing_outside = tower1_summing_outside__full[13:0];
 endmodule
 
 module disc__tower2(rst, en, in_x, in_y, shared1, shared2, shared3, tower2_neuron2, in_x_s1, in_x_s2, in_y_s1, shared1_s1, tower2_neuron1_s4, shared5_s4, tower2_neuron2_level_s3, tower2_neuron2_s4, clk);
@@ -564,21 +471,11 @@ module disc__tower2(rst, en, in_x, in_y, shared1, shared2, shared3, tower2_neuro
   reg [1:0] tower2_neuron2_s4;
   input clk;
   wire clk;
-  wire [12:0] \$1 ;
-  wire [8:0] \$10 ;
-  wire [8:0] \$11 ;
-  wire [8:0] \$12 ;
-  wire [11:0] \$13 ;
-  wire [6:0] \$14 ;
-  wire [1:0] \$15 ;
-  wire [9:0] \$2 ;
-  wire [10:0] \$3 ;
-  wire [12:0] \$4 ;
-  wire [14:0] \$5 ;
-  wire [7:0] \$6 ;
-  wire [1:0] \$7 ;
-  wire [1:0] \$8 ;
-  wire [1:0] \$9 ;
+  wire [12:0] tower2_neuron1_level_sum__full;
+  wire [9:0] shared5__full;
+  wire [10:0] tower2_neuron2_level_sum_part1__full;
+  wire [12:0] tower2_neuron2_level_sum_part3__full;
+  wire [14:0] tower2_neuron2_level_sum__full;
   (* keep = 1 *)
   wire [8:0] shared5;
   reg [8:0] shared5_s2;
@@ -586,7 +483,6 @@ module disc__tower2(rst, en, in_x, in_y, shared1, shared2, shared3, tower2_neuro
   wire [7:0] tower2_neuron1;
   wire [7:0] tower2_neuron1_level_capped;
   reg [7:0] tower2_neuron1_level_capped_s1;
-  (* keep = 1 *)
   wire [11:0] tower2_neuron1_level_sum;
   (* keep = 1 *)
   wire [10:0] tower2_neuron1_level_sum_part1;
@@ -597,7 +493,6 @@ module disc__tower2(rst, en, in_x, in_y, shared1, shared2, shared3, tower2_neuro
   wire [6:0] tower2_neuron2_level;
   wire [6:0] tower2_neuron2_level_capped;
   wire tower2_neuron2_level_over;
-  (* keep = 1 *)
   wire [13:0] tower2_neuron2_level_sum;
   (* keep = 1 *)
   wire [9:0] tower2_neuron2_level_sum_part1;
@@ -608,53 +503,43 @@ module disc__tower2(rst, en, in_x, in_y, shared1, shared2, shared3, tower2_neuro
   reg [11:0] tower2_neuron2_level_sum_part3_s2;
   assign tower2_neuron1_level_sum_part1 = { 1'h1, shared2[6:5], 1'h1, shared2[3], 2'h3, shared2[0], 2'h3 } + { shared2[7], 2'h0, shared2[4], 1'h0, shared2[2:1], 1'h0, in_x[1:0] };
   assign tower2_neuron1_level_sum_part2 = in_y + shared1[7:2];
-  assign \$1  = { 1'h1, tower2_neuron1_level_sum_part1 } - { tower2_neuron1_level_sum_part2, shared1[1:0], in_y[1:0] };
-  assign tower2_neuron1_level_capped = \$1 [11] ? 8'hff : \$1 [10:3];
+  assign tower2_neuron1_level_sum__full = { 1'h1, tower2_neuron1_level_sum_part1 } - { tower2_neuron1_level_sum_part2, shared1[1:0], in_y[1:0] };
+  assign tower2_neuron1_level_capped = tower2_neuron1_level_sum__full[11] ? 8'hff : tower2_neuron1_level_sum__full[10:3];
   assign tower2_neuron1 = 2048'hfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfafafafafafafafafafafafafafafafafaf9f9f9f9f9f9f9f9f9f8f8f8f8f8f7f7f7f7f6f6f6f5f5f5f4f4f4f3f3f2f1f1f0f0efeeededecebeae9e8e7e5e4e3e1e0dedddbd9d7d5d3d1cfcccac8c5c2bfbdbab6b3b0ada9a6a29e9b97938f8b87837f7c7874706c6864605c5955514e4a4744413d3a3835322f2d2b28262422201e1c1a191716141312100f0e0d0c0b0a0a090807070606050404030303020202010101000000f5f5f4f4f4f3f3f2f1f1f0f0efeeededecebeae9e8e7e5e4e3e1e0dedddbd9d7d5d3d1cfcccac8c5c2bfbdbab6b3b0ada9a6a29e9b97938f8b87837f7c >> { tower2_neuron1_level_capped_s1, 3'h0 };
-  assign \$2  = { 3'h4, tower2_neuron1[7:2] } - tower2_neuron1;
-  assign \$3  = { shared1_s1, in_y_s1[1:0] } + in_x_s1[6:3];
-  assign tower2_neuron2_level_sum_part2 = \$3 [9:0] + { shared3, in_x_s1[1:0] };
-  assign \$4  = { tower2_neuron2_level_sum_part2, in_x_s1[2] } + { \$2 [8:0], tower2_neuron1[1:0] };
-  assign \$5  = 14'h25d1 - { tower2_neuron2_level_sum_part3_s2, in_x_s2 };
-  assign tower2_neuron2_level_over = 4'h2 >> \$5 [13:12];
-  assign tower2_neuron2_level_capped = tower2_neuron2_level_over ? 7'h7f : \$5 [11:5];
-  assign tower2_neuron2_level = \$5 [13] ? 7'h00 : tower2_neuron2_level_capped;
+  assign shared5__full = { 3'h4, tower2_neuron1[7:2] } - tower2_neuron1;
+  assign tower2_neuron2_level_sum_part1__full = { shared1_s1, in_y_s1[1:0] } + in_x_s1[6:3];
+  assign tower2_neuron2_level_sum_part2 = tower2_neuron2_level_sum_part1__full[9:0] + { shared3, in_x_s1[1:0] };
+  assign tower2_neuron2_level_sum_part3__full = { tower2_neuron2_level_sum_part2, in_x_s1[2] } + { shared5__full[8:0], tower2_neuron1[1:0] };
+  assign tower2_neuron2_level_sum__full = 14'h25d1 - { tower2_neuron2_level_sum_part3_s2, in_x_s2 };
+  assign tower2_neuron2_level_over = 4'h2 >> tower2_neuron2_level_sum__full[13:12];
+  assign tower2_neuron2_level_capped = tower2_neuron2_level_over ? 7'h7f : tower2_neuron2_level_sum__full[11:5];
+  assign tower2_neuron2_level = tower2_neuron2_level_sum__full[13] ? 7'h00 : tower2_neuron2_level_capped;
   assign tower2_neuron2 = 1024'h3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3e3e3e3e3e3e3e3e3e3d3d3d3d3c3c3c3b3b3a3a3938373635343331302e2c2a282523201d1a16130f0b0703003c3834302c2925221f1c1a171513110f0e0c0b0a0908070605050404030303020202020101010101010101010000000000000000000000000000000000000000 >> { tower2_neuron2_level_s3, 3'h0 };
-  assign \$6  = en ? tower2_neuron1_level_capped : tower2_neuron1_level_capped_s1;
-  assign \$7  = en ? tower2_neuron1[1:0] : tower2_neuron1_s2;
-  assign \$8  = en ? tower2_neuron1_s2 : tower2_neuron1_s3;
-  assign \$9  = en ? tower2_neuron1_s3 : tower2_neuron1_s4;
-  assign \$10  = en ? \$2 [8:0] : shared5_s2;
-  assign \$11  = en ? shared5_s2 : shared5_s3;
-  assign \$12  = en ? shared5_s3 : shared5_s4;
-  assign \$13  = en ? \$4 [11:0] : tower2_neuron2_level_sum_part3_s2;
-  assign \$14  = en ? tower2_neuron2_level : tower2_neuron2_level_s3;
-  assign \$15  = en ? tower2_neuron2[1:0] : tower2_neuron2_s4;
   always @(posedge clk)
-    tower2_neuron1_level_capped_s1 <= \$6 ;
+    tower2_neuron1_level_capped_s1 <= en ? tower2_neuron1_level_capped : tower2_neuron1_level_capped_s1;
   always @(posedge clk)
-    tower2_neuron1_s2 <= \$7 ;
+    tower2_neuron1_s2 <= en ? tower2_neuron1[1:0] : tower2_neuron1_s2;
   always @(posedge clk)
-    tower2_neuron1_s3 <= \$8 ;
+    tower2_neuron1_s3 <= en ? tower2_neuron1_s2 : tower2_neuron1_s3;
   always @(posedge clk)
-    tower2_neuron1_s4 <= \$9 ;
+    tower2_neuron1_s4 <= en ? tower2_neuron1_s3 : tower2_neuron1_s4;
   always @(posedge clk)
-    shared5_s2 <= \$10 ;
+    shared5_s2 <= en ? shared5__full[8:0] : shared5_s2;
   always @(posedge clk)
-    shared5_s3 <= \$11 ;
+    shared5_s3 <= en ? shared5_s2 : shared5_s3;
   always @(posedge clk)
-    shared5_s4 <= \$12 ;
+    shared5_s4 <= en ? shared5_s3 : shared5_s4;
   always @(posedge clk)
-    tower2_neuron2_level_sum_part3_s2 <= \$13 ;
+    tower2_neuron2_level_sum_part3_s2 <= en ? tower2_neuron2_level_sum_part3__full[11:0] : tower2_neuron2_level_sum_part3_s2;
   always @(posedge clk)
-    tower2_neuron2_level_s3 <= \$14 ;
+    tower2_neuron2_level_s3 <= en ? tower2_neuron2_level : tower2_neuron2_level_s3;
   always @(posedge clk)
-    tower2_neuron2_s4 <= \$15 ;
-  assign tower2_neuron1_level_sum = \$1 [11:0];
-  assign shared5 = \$2 [8:0];
-  assign tower2_neuron2_level_sum_part1 = \$3 [9:0];
-  assign tower2_neuron2_level_sum_part3 = \$4 [11:0];
-  assign tower2_neuron2_level_sum = \$5 [13:0];
+    tower2_neuron2_s4 <= en ? tower2_neuron2[1:0] : tower2_neuron2_s4;
+  assign tower2_neuron1_level_sum = tower2_neuron1_level_sum__full[11:0];
+  assign shared5 = shared5__full[8:0];
+  assign tower2_neuron2_level_sum_part1 = tower2_neuron2_level_sum_part1__full[9:0];
+  assign tower2_neuron2_level_sum_part3 = tower2_neuron2_level_sum_part3__full[11:0];
+  assign tower2_neuron2_level_sum = tower2_neuron2_level_sum__full[13:0];
 endmodule
 
 module disc__tower2_summing_outside__42(rst, en, tower2_neuron2, tower2_summing_outside, tower2_neuron1_s4, shared5_s4, tower2_neuron2_level_s3, tower2_neuron2_s4, clk);
@@ -677,9 +562,7 @@ module disc__tower2_summing_outside__42(rst, en, tower2_neuron2, tower2_summing_
   wire [1:0] tower2_neuron2_s4;
   input clk;
   wire clk;
-  wire [14:0] \$1 ;
-  wire [2:0] \$2 ;
-  wire [7:0] \$3 ;
+  wire [14:0] tower2_summing_outside__full;
   (* keep = 1 *)
   wire [7:0] tower2_summing_outside_part1;
   reg [2:0] tower2_summing_outside_part1_s4;
@@ -687,13 +570,11 @@ module disc__tower2_summing_outside__42(rst, en, tower2_neuron2, tower2_summing_
   wire [7:0] tower2_summing_outside_part2;
   reg [7:0] tower2_summing_outside_part2_s4;
   always @(posedge clk)
-    tower2_summing_outside_part2_s4 <= \$3 ;
+    tower2_summing_outside_part2_s4 <= en ? tower2_summing_outside_part2 : tower2_summing_outside_part2_s4;
   assign tower2_summing_outside_part1 = { tower2_neuron2_level_s3[6], tower2_neuron2 } + { tower2_neuron2_level_s3[6], tower2_neuron2[5:2] };
   assign tower2_summing_outside_part2 = { tower2_neuron2_level_s3[6], tower2_neuron2 } + tower2_summing_outside_part1[7:3];
-  assign \$1  = { 2'h2, shared5_s4, tower2_neuron1_s4, 1'h0 } - { tower2_summing_outside_part2_s4, tower2_summing_outside_part1_s4, tower2_neuron2_s4 };
-  assign \$2  = en ? tower2_summing_outside_part1[2:0] : tower2_summing_outside_part1_s4;
-  assign \$3  = en ? tower2_summing_outside_part2 : tower2_summing_outside_part2_s4;
+  assign tower2_summing_outside__full = { 2'h2, shared5_s4, tower2_neuron1_s4, 1'h0 } - { tower2_summing_outside_part2_s4, tower2_summing_outside_part1_s4, tower2_neuron2_s4 };
   always @(posedge clk)
-    tower2_summing_outside_part1_s4 <= \$2 ;
-  assign tower2_summing_outside = \$1 [13:0];
+    tower2_summing_outside_part1_s4 <= en ? tower2_summing_outside_part1[2:0] : tower2_summing_outside_part1_s4;
+  assign tower2_summing_outside = tower2_summing_outside__full[13:0];
 endmodule
