@@ -10,6 +10,7 @@ from casper_hw.network.network import Network
 from casper_hw.quantise.prune import pruned_in_turn
 from casper_hw.quantise.subject import Subject
 from casper_hw.train.casper import CasperSettings
+from casper_hw.train.grow import FEW_ROWS
 from casper_hw.train.selection import (
     Candidate,
     as_good,
@@ -28,7 +29,11 @@ def smallest_good(
     subject: Subject, network: Network, settings: CasperSettings, min_score: float | None
 ) -> Network:
     """The most pruned network that is within a paired standard error of the best one."""
-    patterns, negligible = subject.validation, negligible_error(subject.validation)
+    patterns = subject.validation
+    if len(patterns) < FEW_ROWS:
+        # So few rows would let luck choose. The training rows join them, and favour the larger.
+        patterns = subject.encoding.patterns(subject.sample(subject.dataset.pooled()))
+    negligible = negligible_error(patterns)
     seen: list[Candidate] = []
     for each in itertools.chain([network], keeping_classes(subject, network)):
         errors = held_out_errors(outputs(each, patterns.inputs), patterns)

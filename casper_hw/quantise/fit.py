@@ -15,7 +15,7 @@ from casper_hw.quantise.features import inputs_for
 from casper_hw.quantise.growth import grow_in_fixed_point
 from casper_hw.quantise.outputs import in_training_units
 from casper_hw.quantise.precise import MAX_NEURONS, sharpened
-from casper_hw.quantise.quantiser import Request
+from casper_hw.quantise.request import Request
 from casper_hw.quantise.steering import too_slow, within_budget
 from casper_hw.quantise.subject import Subject
 from casper_hw.quantise.uniform import check_lengths

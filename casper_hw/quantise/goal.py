@@ -1,5 +1,6 @@
 """What an integer network must keep of its float twin."""
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -35,28 +36,47 @@ def tolerance_of(schema: Schema, options: TrainOptions) -> float:
 class Goal:
     """The tolerance, the twin's score in each view of it, and any budget that the twin meets."""
 
-    def __init__(self, subject: Subject, twin: FloatTwin, budget: Budget) -> None:
+    def __init__(self, subject: Subject, twin: FloatTwin, budget: Budget, tolerance: float) -> None:
         self._subject, self._budget, self._schema = subject, budget, subject.schema
         self._rows = subject.sample(subject.dataset.pooled(), JUDGED_ROWS)
         self._codes = probes(subject, self._rows, stream=1).codes
-        self._floats = twin.evaluate(self._codes)
+        self.twins_answers = twin.evaluate(self._codes)
         self._unseen = subject.sample(subject.dataset.validation, JUDGED_ROWS // 4).codes
-        self._unseen_floats = twin.evaluate(self._unseen)
-        self._allowed = self._allowed_errors(self._errors(self._floats))
+        self._unseen_answers = twin.evaluate(self._unseen)
+        self._allowed_gap = AIM * tolerance
+        self._allowed = self._allowed_errors(self._errors(self.twins_answers))
         self._floors = list(self._score_floors(twin))
 
     def is_met(self, model: Model) -> bool:
         outputs = model.outputs(self._codes)
-        pairs = (outputs, self._floats), (model.outputs(self._unseen), self._unseen_floats)
-        gap = max(scoring.float_gap(self._schema, *pair).rms for pair in pairs)
         return (
-            gap <= AIM * model.tolerance
+            self._gap(model, outputs) <= self._allowed_gap
             and bool(np.all(self._errors(outputs) <= self._allowed))
-            and all(
-                scoring.score(self._schema, model.outputs(rows.codes), rows) >= floor
-                for rows, floor in self._floors
-            )
+            and all(self._reaches(model, *floor) for floor in self._floors)
         )
+
+    def keeps_tolerance(self, model: Model) -> bool:
+        return self._gap(model, model.outputs(self._codes)) <= self._allowed_gap
+
+    def within_reach_of(self, finest: Model) -> "Goal":
+        """Asks little more than the longest words give, where a given port or length limits them.
+
+        The model's tolerance stays as it is, so verification still reports a miss.
+        """
+        goal, outputs = copy.copy(self), finest.outputs(self._codes)
+        goal._allowed_gap = max(self._allowed_gap, self._gap(finest, outputs) * (1 + ERROR_GROWTH))
+        errors = np.maximum(self._errors(outputs), self._errors(self.twins_answers))
+        goal._allowed = self._allowed_errors(errors)
+        goal._floors = [floor for floor in self._floors if self._reaches(finest, *floor)]
+        return goal
+
+    def _gap(self, model: Model, outputs: Floats) -> float:
+        """Training rows are answered more surely than others, so validation rows count apart."""
+        pairs = (outputs, self.twins_answers), (model.outputs(self._unseen), self._unseen_answers)
+        return max(scoring.float_gap(self._schema, *pair).rms for pair in pairs)
+
+    def _reaches(self, model: Model, rows: Rows, floor: float) -> bool:
+        return scoring.score(self._schema, model.outputs(rows.codes), rows) >= floor
 
     def _errors(self, outputs: Floats) -> Floats:
         """The mean error, and then each class's error, or else the worst error."""
@@ -68,8 +88,8 @@ class Goal:
         by_class = 1 - scoring.recalls(outputs, rows)
         return np.array([mean, by_class.mean(), *by_class])
 
-    def _allowed_errors(self, twins: Floats) -> Floats:
-        mean, second, *by_class = twins
+    def _allowed_errors(self, errors: Floats) -> Floats:
+        mean, second, *by_class = errors
         if self._schema.labels:
             balanced = second + max(ERROR_GROWTH * second, SPARE_RECALL)
             # However rare a class is, most of its rows that the twin finds are still found.

@@ -4,15 +4,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from casper_hw import scoring
 from casper_hw.model import Model
 from casper_hw.network.arithmetic import Arithmetic
 from casper_hw.network.network import Network
 from casper_hw.progress import Progress
+from casper_hw.quantise.assemble import model_of
 from casper_hw.quantise.outputs import in_training_units
-from casper_hw.quantise.quantiser import Quantiser, Request, model_of
+from casper_hw.quantise.quantiser import Quantiser
+from casper_hw.quantise.request import Request
 from casper_hw.quantise.steering import too_large, too_slow, within_budget
 from casper_hw.quantise.subject import Subject
-from casper_hw.quantise.uniform import Lengths, as_given, uniform_coding, uniform_outputs
+from casper_hw.quantise.uniform import (
+    MULTIPLIER_BITS,
+    Lengths,
+    as_given,
+    uniform_coding,
+    uniform_outputs,
+)
 from casper_hw.quantise.words import Words
 from casper_hw.train.grow import Grown, grow
 
@@ -20,7 +29,7 @@ DEFAULT_LENGTHS = Lengths(weight_bits=12, activation_bits=10)
 # Weights on hidden neurons and on inputs can grow at least this large.
 HIDDEN_REACH, INPUT_REACH = 16, 8
 # An input has whole bits and an activation has none, so its word is longer, up to one multiplier's.
-INPUT_WHOLE_BITS, MULTIPLIER_BITS = 3, 16
+INPUT_WHOLE_BITS = 3
 
 
 @dataclass(frozen=True)
@@ -58,11 +67,22 @@ def grow_in_fixed_point(
     words, kept = growing.words(network), network.connected
     reach = words.weight_reach
     network = Network(network.towers, np.clip(network.weights, -reach, reach))
-    if subject.schema.labels:
-        model = model_of(subject, network, network, kept, words, request)
-    else:
-        # It grew towards standardised targets, so it trains on in its output ports' own steps.
-        model = Quantiser(subject, network, request, kept).at(words)
+    twin = Network(network.towers, network.weights * words.gains)
+    model = model_of(subject, twin, network, kept, words, request)
+    quantiser = Quantiser(subject, twin, request, kept)
+    if not quantiser.goal.is_met(model):
+        trained_on = quantiser.at(words)
+        # A regression grew towards standardised targets, and not in its output ports' own steps.
+        if not subject.schema.labels or (
+            quantiser.goal.is_met(trained_on)
+            and _score(subject, trained_on) >= _score(subject, model)
+        ):
+            model = trained_on
     if too_large(model, request.budget) or too_slow(model, request.budget):
-        model = within_budget(subject, network, request, progress)
+        model = within_budget(subject, twin, request, progress)
     return model, grown
+
+
+def _score(subject: Subject, model: Model) -> float:
+    rows = subject.sample(subject.dataset.train)
+    return scoring.score(subject.schema, model.outputs(rows.codes), rows)

@@ -18,15 +18,17 @@ from casper_hw.progress import Progress
 from casper_hw.quantise.curvature import Point
 from casper_hw.quantise.features import Coder, Flag, Input, Window, inputs_for
 from casper_hw.quantise.outputs import Output, value_outputs
-from casper_hw.quantise.quantiser import Quantiser, Request
+from casper_hw.quantise.quantiser import Quantiser
 from casper_hw.quantise.refit import refit
+from casper_hw.quantise.request import Request
 from casper_hw.quantise.sigmoid import REACHES, Sigmoid, activation_of
 from casper_hw.quantise.subject import Subject
 from casper_hw.quantise.words import Coding, Words
 
 # Training starts from the old weights, and from this many random ones in case the data is unlike.
 FRESH_STARTS = 3
-STEPS, PRECISE_STEPS = 40, 300
+# The decay is chosen again for each round, as the error falls.
+ROUNDS, STEPS, PRECISE_ROUNDS, PRECISE_STEPS = 2, 20, 5, 150
 # Training leaves this much of each weight's range for the corrections that rounding makes.
 REACH = 0.95
 
@@ -38,10 +40,10 @@ def retrain(
 ) -> Model:
     """The dataset's regression targets must have the earlier output ports as their formats."""
     layout = earlier.loadable_layout or layout_of(earlier.network)
-    chosen = inputs_for(dataset)
+    sigmoids, chosen = tuple(map(_sigmoid_of, earlier.network.hidden)), inputs_for(dataset)
     pairs = [_recoded(each, chosen, dataset.schema) for each in earlier.network.coders]
     subject = Subject(dataset, tuple(source for source, _ in pairs), options.seed)
-    words = _words(earlier, subject, [coder for _, coder in pairs], layout)
+    words = _words(earlier, subject, [coder for _, coder in pairs], sigmoids, layout)
     old, kept = _scaled_back(earlier.network, words)
     request = Request(options, budget, earlier.core)
     with threadpool_limits(1):
@@ -77,16 +79,22 @@ def _recoded(coder: Neuron, chosen: tuple[Input, ...], schema: Schema) -> tuple[
     raise InputError(_FOREIGN)
 
 
-def _words(earlier: Model, subject: Subject, coders: list[Coder], layout: Layout) -> Words:
+def _words(
+    earlier: Model,
+    subject: Subject,
+    coders: list[Coder],
+    sigmoids: tuple[Sigmoid, ...],
+    layout: Layout,
+) -> Words:
     network = earlier.network
     if subject.schema.labels:
         pairs = zip(earlier.output_formats, network.outputs, strict=True)
         outputs = tuple(Output(port, neuron.limits, port.scale) for port, neuron in pairs)
     else:
-        outputs = value_outputs(subject.schema, subject.scaling, step=1)
+        outputs = value_outputs(subject.covered, subject.scaling, step=1)
     return Words(
         Coding.of(subject.schema, coders),
-        tuple(map(_sigmoid_of, network.hidden)),
+        sigmoids,
         outputs,
         tuple(neuron.shift for neuron in network.hidden + network.outputs),
         layout.weight_bits,
@@ -123,7 +131,8 @@ def _best_fit(
     subject: Subject, old: Network, kept: Flags, words: Words, request: Request, progress: Progress
 ) -> Network:
     reach = REACH * words.weight_reach
-    steps = STEPS if request.budget.max_error is None else PRECISE_STEPS
+    precise = request.budget.max_error is not None
+    rounds, steps = (PRECISE_ROUNDS, PRECISE_STEPS) if precise else (ROUNDS, STEPS)
     random = np.random.default_rng(subject.seed)
     spreads = 2 / np.sqrt(kept.sum(axis=1, keepdims=True))
     starts = [old.weights, *random.standard_normal((FRESH_STARTS, *kept.shape)) * spreads * kept]
@@ -131,8 +140,7 @@ def _best_fit(
     for done, start in enumerate(starts):
         progress.step("Retraining", done, len(starts))
         network = Network(old.towers, np.clip(start, -reach, reach))
-        for _ in range(2):
-            # The decay is chosen again once the error is near its least.
-            network = refit(network, subject.train, kept, steps // 2, reach)
+        for _ in range(rounds):
+            network = refit(network, subject.train, kept, steps, reach)
         fits.append(network)
     return min(fits, key=lambda network: Point(network, subject.validation).loss)

@@ -51,10 +51,10 @@ def score_outputs(schema: Schema, step: float, bits: int) -> tuple[Output, ...]:
     return (Output(Format(bits, True, step), Range.of_word(bits), step),) * schema.outputs
 
 
-def value_outputs(schema: Schema, scaling: Scaling, step: float) -> tuple[Output, ...]:
+def value_outputs(columns: list[ValueColumn], scaling: Scaling, step: float) -> tuple[Output, ...]:
     """Ports of about that step, in training units, or as they were declared."""
     outputs = []
-    units = zip(schema.values, scaling.scale.tolist(), scaling.offset.tolist(), strict=True)
+    units = zip(columns, scaling.scale.tolist(), scaling.offset.tolist(), strict=True)
     for column, scale, offset in units:
         port = column.format or _covering(column, min(step, 0.25) * scale)
         origin = round((offset - port.offset) / port.scale)

@@ -11,7 +11,7 @@ from casper_hw.quantise.refit import refit
 from casper_hw.quantise.subject import Subject
 
 # The float network aims at this share of the limit, since unseen corners err several times more.
-FLOAT_SHARE = 0.1
+FLOAT_SHARE = 0.06
 MAX_NEURONS = 48
 STEPS_PER_ROUND, NEURONS_PER_ROUND = 100, 3
 # Growth stops after this many rounds that each took less than a tenth off the worst error.

@@ -21,8 +21,11 @@ from casper_hw.train.patterns import Patterns
 # The shares of the weights that are fixed when training goes on.
 BATCH_ENDS = (0, 0.5, 0.8, 1)
 STEPS_PER_BATCH = 2
-# Keeps the weights near to where the curvature was measured, as a share of each one's own.
-OWN_DAMPING = 0.003
+# Damping keeps the weights near to where the curvature was measured. It is a multiple of the
+# price's root, since what the curvature misses grows as the fourth power of a move.
+DAMPING = 0.03
+# Each weight is also damped by a share of its own curvature: this multiple of the above, at most.
+OWN_DAMPING, MOST_OWN_DAMPING = 100, 0.005
 # An adder is about this much wider than its source, in bits and so in LUTs.
 CARRY_BITS = 2
 
@@ -59,8 +62,11 @@ class Rounder:
         first_column: Flags = places % self.kept.shape[1] == 0
         return first_column
 
-    def rounded(self, words: Words, patterns: Patterns, price: float, damping: float) -> Network:
+    def rounded(self, words: Words, patterns: Patterns, price: float) -> Network:
         """`price` is the rise in twice the loss that one LUT less is worth."""
+        # Free digits move no weight far, and an output's rounding shows how little loss matters.
+        finest = min(output.step for output in words.outputs)
+        damping = DAMPING * math.sqrt(price) if price else finest**2 / 10
         queues = [self._queue(block, damping) for block in self._blocks]
         arithmetic = words.arithmetic(self.kept)
         prices = price * (np.array([0, *words.source_bits]) + CARRY_BITS)
@@ -73,7 +79,8 @@ class Rounder:
         return _trained(Point(network, patterns, arithmetic), queues, 1)
 
     def _queue(self, block: Block, damping: float) -> _Queue:
-        damped = block.matrix + np.diag(damping + OWN_DAMPING * np.diag(block.matrix))
+        own = min(OWN_DAMPING * damping, MOST_OWN_DAMPING)
+        damped = block.matrix + np.diag(damping + own * np.diag(block.matrix))
         root = np.triu(np.linalg.inv(np.linalg.cholesky(damped[::-1, ::-1])[::-1, ::-1]))
         return _Queue(block.places, root, int((~self._is_bias(block.places)).sum()))
 

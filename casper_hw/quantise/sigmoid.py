@@ -63,7 +63,12 @@ class Sigmoid:
 def activation_of(sigmoid: Sigmoid) -> Activation:
     stride, limits = 1 << sigmoid.fraction_bits, sigmoid.limits
     sums = np.arange(limits.low, limits.high + stride, stride) * sigmoid.sum_step
-    codes = np.floor(np.tanh(sums / 2) / 2 * sigmoid.gain / sigmoid.step)
+    values = np.tanh(sums / 2) / 2
+    if sigmoid.fraction_bits:
+        # A chord errs to one side of a bend, so its ends move half that far to the other.
+        bends = -2 * values * (0.25 - values**2)
+        values -= bends * (stride * sigmoid.sum_step) ** 2 / 16
+    codes = np.floor(values * sigmoid.gain / sigmoid.step)
     return Activation(tuple(codes.astype(np.int64).tolist()), sigmoid.fraction_bits)
 
 

@@ -10,7 +10,8 @@ from casper_hw.network.network import Network
 from casper_hw.options import Budget
 from casper_hw.progress import Progress
 from casper_hw.quantise.candidates import keeping_classes
-from casper_hw.quantise.quantiser import Quantiser, Request
+from casper_hw.quantise.quantiser import Quantiser
+from casper_hw.quantise.request import Request
 from casper_hw.quantise.subject import Subject
 
 # Synthesis has the last word, and the estimate may be this far under it.
@@ -24,14 +25,11 @@ def within_budget(
     budget = request.budget
     for number, each in enumerate(itertools.chain([network], keeping_classes(subject, network))):
         progress.step("Training in fixed point", note=f"pruned {number} times" if number else "")
-        quantiser = Quantiser(subject, each, request)
-        model = quantiser.cheapest()
+        model = Quantiser(subject, each, request).cheapest()
         if not (too_large(model, budget) or too_slow(model, budget)):
             break
     if number:
         progress.say("The network was pruned further than its score allows, to meet the budget")
-    if not quantiser.goal.is_met(model):
-        progress.say("No word lengths that are allowed keep both the tolerance and the score")
     return model
 
 

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+from msgspec.structs import replace
+
 from casper_hw import scoring
 from casper_hw.arrays import Floats
 from casper_hw.data.dataset import Dataset, Rows
-from casper_hw.data.schema import Schema
+from casper_hw.data.schema import Schema, ValueColumn
 from casper_hw.network.forward import outputs
 from casper_hw.network.losses import Loss
 from casper_hw.network.network import Network
@@ -23,11 +25,15 @@ MOST_ROWS = 32_768
 
 @dataclass(frozen=True)
 class Subject:
-    """Networks here read `inputs`, and their outputs are in the units of `scaling`."""
+    """Networks here read `inputs`, and their outputs are in the units of `scaling`.
+
+    `answered` are values (rows, outputs) that the output ports must carry, besides the targets.
+    """
 
     dataset: Dataset
     inputs: tuple[Input, ...]
     seed: int
+    answered: Floats | None = None
 
     @property
     def schema(self) -> Schema:
@@ -54,6 +60,16 @@ class Subject:
     @cached_property
     def validation(self) -> Patterns:
         return self.encoding.patterns(self.sample(self.dataset.validation))
+
+    @property
+    def covered(self) -> list[ValueColumn]:
+        """The regression targets, with their ranges widened to what has been `answered`."""
+        if self.answered is None:
+            return list(self.schema.values)
+        return [
+            replace(column, low=min([column.low, *seen]), high=max([column.high, *seen]))
+            for column, seen in zip(self.schema.values, self.answered.T.tolist(), strict=True)
+        ]
 
     def sample(self, rows: Rows, count: int = MOST_ROWS) -> Rows:
         return sample(rows, count, self.seed)

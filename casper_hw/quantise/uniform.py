@@ -17,6 +17,8 @@ from casper_hw.quantise.subject import Subject
 from casper_hw.quantise.words import Coding, Words
 
 WEIGHT_BITS, ACTIVATION_BITS = range(2, 25), range(2, MOST_SUM_BITS + 1)
+# The width of each factor in an FPGA's smallest multiplier.
+MULTIPLIER_BITS = 16
 # A score saturates at plus or minus 2 to this power.
 SCORE_EXPONENT = 7
 
@@ -32,9 +34,9 @@ class Lengths:
         return Sigmoid(4 if bits <= 5 else 8, min(bits + 1, MOST_SUM_BITS), bits)
 
 
-# From short to long. All but the last two fit a multiplier of 16 by 16 bits.
+# From short to long. All but the last two fit one multiplier.
 _LADDER = (
-    *(Lengths(min(bits + 2, 16), bits) for bits in range(4, 17)),
+    *(Lengths(min(bits + 2, MULTIPLIER_BITS), bits) for bits in range(4, MULTIPLIER_BITS + 1)),
     Lengths(20, 16),
     Lengths(24, 18),
 )
@@ -78,7 +80,7 @@ def uniform_outputs(subject: Subject, bits: int) -> tuple[Output, ...]:
         fraction_bits = max(bits - 2, 4)
         width = 1 + SCORE_EXPONENT + fraction_bits
         return score_outputs(subject.schema, 2.0**-fraction_bits, width)
-    return value_outputs(subject.schema, subject.scaling, 2.0 ** (1 - bits))
+    return value_outputs(subject.covered, subject.scaling, 2.0 ** (1 - bits))
 
 
 def uniform_words(

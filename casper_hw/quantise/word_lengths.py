@@ -91,6 +91,6 @@ class WordChooser:
         best = math.sqrt(6 * price * LUTS_PER_OUTPUT_BIT / math.log(2) / sensitivity)
         step = min(2.0 ** math.floor(math.log2(best)), 1 / 4)
         if not schema.labels:
-            return value_outputs(schema, self._subject.scaling, step)
+            return value_outputs(self._subject.covered, self._subject.scaling, step)
         # A lone score's rounding moves the threshold by half a step, and its low bits are free.
         return score_outputs(schema, step / 8 if schema.outputs == 1 else step, UNSATURATED_BITS)

@@ -1,0 +1,73 @@
+"""Times the integer model beside scikit-learn's MLPClassifier.predict with as many weights.
+
+    ./run python benchmarks/inference.py [MODEL ...]
+
+With no model it trains networks of both kinds on generated data. Both sides run on one core, on
+the same rows, and the last line is the least ratio. A table counts as one weight.
+"""
+
+import argparse
+import time
+import warnings
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from sklearn.datasets import make_classification
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPClassifier
+from threadpoolctl import threadpool_limits
+
+from casper_hw import CasperClassifier, model_file, scoring
+from casper_hw.fixed.evaluate import evaluate
+from casper_hw.fixed.structure import structure
+from casper_hw.model import Model
+
+ROWS, REPEATS = 100_000, 7
+
+
+def trained_models() -> Iterator[tuple[str, Model]]:
+    for inputs, classes in ((10, 2), (16, 10)):
+        table, labels = make_classification(
+            6000, inputs, n_informative=8, n_classes=classes, random_state=0
+        )
+        for kind in ("weights", "tables"):
+            fitted = CasperClassifier(connections=kind, random_state=0).fit(table, labels)
+            yield f"{inputs} inputs, {classes} classes, {kind}", fitted.model_
+
+
+def nanoseconds_a_row(predict: Callable[[], object]) -> float:
+    times = []
+    for _ in range(REPEATS):
+        start = time.process_time()
+        predict()
+        times.append(time.process_time() - start)
+    return min(times) / ROWS * 1e9
+
+
+def compare(name: str, model: Model) -> float:
+    network, weights = model.network, structure(model.network).weights
+    low, high = np.array([(port.low, port.high) for port in network.ports]).T
+    codes = np.random.default_rng(0).integers(low, high + 1, (ROWS, len(low)))
+    table, outputs = codes.astype(float), len(network.outputs)
+    hidden = max(round((weights - outputs) / (len(low) + 1 + outputs)), 1)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        peer = MLPClassifier((hidden,), max_iter=1, random_state=0)
+        peer.fit(table[:200], np.arange(200) % max(outputs, 2))
+    ours = nanoseconds_a_row(lambda: scoring.classes(evaluate(network, codes, compiled=True)))
+    theirs = nanoseconds_a_row(lambda: peer.predict(table))
+    print(f"{name:40} {weights:7} {ours:9.1f} {theirs:9.1f} {theirs / ours:6.2f}", flush=True)
+    return theirs / ours
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help="model files or bundles")
+    paths = parser.parse_args().models
+    models = [(path, model_file.load(path)) for path in paths] or trained_models()
+    print(f"{'model':40} weights   ours ns    MLP ns  ratio")
+    with threadpool_limits(1):
+        print(f"{min(compare(name, model) for name, model in models):.2f}")
+
+
+if __name__ == "__main__":
+    main()
