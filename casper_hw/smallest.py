@@ -27,6 +27,7 @@ from casper_hw.search.task import Task
 from casper_hw.workers import open_workers
 
 SAVE_SECONDS = 1
+_UNFIT = "by a core that was no better than a constant, or outside --tolerance of its float twin"
 
 
 @dataclass(frozen=True)
@@ -176,8 +177,8 @@ def _never_met(task: Task, state: State) -> str:
         return f"{missed}. --resume goes on"
     metric = "accuracy" if task.dataset.schema.labels else "R²"
     best = f"The best {metric} reached was {math.floor(state.best_score * 1e6) / 1e6:g}"
-    if task.min_score is not None and state.best_score >= task.min_score:
-        return f"{missed}. {best}, but by a core no better than a constant: raise --min-score"
+    if state.best_score >= (1 if task.min_score is None else task.min_score):
+        return f"{missed}. {best}, but {_UNFIT}"
     other = (
         "and --min-score sets an easier goal" if task.min_score is None else "or lower --min-score"
     )

@@ -112,21 +112,21 @@ def _sections(accuracies: Figure, sizes: Figure) -> tuple[Section, ...]:
         Section(
             "Table 1 by the paper's recipe",
             "Comparators trained on only 15 spirals runs, until 80% right. The paper does not say "
-            "that its test runs were new. The last column shows what new cuts of the same runs give.",
+            "that its test runs were new. The last column is for new cuts of the same runs.",
             "1-recipe",
         ),
         Section(
             "Figure 4: accuracy against how much of each trace is seen",
-            "In the paper's five grey levels. The table is for pairs that are both more than 20% seen.",
+            "In the paper's five grey levels. The table is for pairs that are both past 20%.",
             "figure-4",
             (("figure-4", accuracies),),
         ),
         Section(
             "Figure 5: size against time",
             "The time at which the mean incumbent reaches the paper's size, or the least size that "
-            "both baselines reached, and its ratio to theirs. An empty cell was not reached within "
-            "the budget. After a sixteenth of the budget, a run ends once it is below that size, so "
-            "the curves level off there.",
+            "both baselines reached, and its ratio to theirs. A method or a resample that never "
+            "gets there is charged the budget, so its time is a lower bound. After a sixteenth of "
+            "the budget, a run ends once it is below that size, so the curves level off there.",
             "figure-5",
             (("figure-5", sizes),),
         ),

@@ -7,6 +7,7 @@ from itertools import count
 
 import numpy as np
 from matplotlib.figure import Figure
+from msgspec.structs import replace
 
 from casper_hw.arrays import Floats
 from casper_hw.options import SearchMethod
@@ -32,7 +33,7 @@ GRID_POINTS = 600
 
 @dataclass(frozen=True)
 class Race:
-    """The mean size to reach, the budget in crossings, and the paper's time over each baseline's."""
+    """The mean size to reach, a budget in crossings, and the paper's ratio to each baseline."""
 
     size: float
     budget: float
@@ -90,28 +91,25 @@ def table(problem: str, race: Race, histories: Histories) -> Iterator[Result]:
     for method, label in LABELS.items():
         row = f"{problem}, {label}"
         yield Result("figure-5", row, "mean_units", race.size, float(size))
-        yield _result(row, "crossings_1e9", None, times[method] / 1e9)
+        reached = math.isfinite(times[method][0])
+        # A method that never got there is charged its budget, which is less than it needs.
+        spent = np.minimum(times[method], race.budget)
+        yield _result(row, "crossings_1e9" if reached else "crossings_1e9_more_than", spent / 1e9)
         for baseline, paper in zip(BASELINES, race.paper, strict=True):
             if method not in (baseline, "naive"):
-                quantity = f"time_vs_{baseline.replace('-', '_')}"
-                with np.errstate(invalid="ignore"):
-                    ratios = times[method] / times[baseline]
-                has_target = method in ("branching", "population")
-                yield _result(row, quantity, paper if has_target else None, ratios)
+                ratios = spent / np.minimum(times[baseline], race.budget)
+                ratio = _result(row, f"time_vs_{baseline.replace('-', '_')}", ratios)
+                if method in ("branching", "population"):
+                    met = bool(reached and ratios[0] <= paper)
+                    ratio = replace(ratio, paper=paper, target=f"at most {paper}", met=met)
+                yield ratio
 
 
-def _result(row: str, quantity: str, paper: float | None, values: Floats) -> Result:
-    """The first value is ours, and the rest are resamples. Infinity is "not within the budget"."""
-    ours, resampled = float(values[0]), np.sort(values[1:])
-    low, high = (float(resampled[round(share * RESAMPLES)]) for share in (0.025, 0.975))
-    interval = (low, high) if low < high < math.inf else None
-    if not math.isfinite(ours):
-        return Result("figure-5", row, quantity, paper, None)
-    if paper is None:
-        return Result("figure-5", row, quantity, None, ours, interval)
-    return Result(
-        "figure-5", row, quantity, paper, ours, interval, f"at most {paper}", ours <= paper
-    )
+def _result(row: str, quantity: str, values: Floats) -> Result:
+    """The first value is ours, and the rest are those of resampled runs."""
+    low, high = np.percentile(values[1:], [2.5, 97.5]).tolist()
+    interval = (low, high) if low < high else None
+    return Result("figure-5", row, quantity, None, float(values[0]), interval)
 
 
 def figure_5(histories: Mapping[str, Histories], races: Mapping[str, Race]) -> Figure:

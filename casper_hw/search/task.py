@@ -15,8 +15,10 @@ from casper_hw.network.losses import Loss
 from casper_hw.network.network import Network
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 from casper_hw.papers.problems import built_in
-from casper_hw.quantise.features import features_for
+from casper_hw.quantise.features import features_for, inputs_for
 from casper_hw.quantise.fit import quantise
+from casper_hw.quantise.goal import Goal
+from casper_hw.quantise.subject import Subject
 from casper_hw.quantise.uniform import check_lengths
 from casper_hw.search.arena import Candidate
 from casper_hw.search.mixed_mode import separated
@@ -101,10 +103,16 @@ class Task:
         return scoring.score(model.schema, model.outputs(self._judged.codes), self._judged)
 
     def is_met_by(self, model: Model) -> bool:
-        """A core that always gives one answer meets no goal, however common that answer is."""
+        """A core that would fail verification meets no goal, and nor does a constant one."""
+        if not self._keeps_to_its_twin(model):
+            return False
         if self.min_score is None:
             return self.fixed_score(model) == 1
         return self.fixed_score(model) >= self.min_score and beats_a_constant(model, self.dataset)
+
+    def _keeps_to_its_twin(self, model: Model) -> bool:
+        subject = Subject(self.dataset, inputs_for(self.dataset), self.options.seed)
+        return Goal(subject, model.twin, Budget(), model.tolerance).keeps_tolerance(model)
 
 
 def _search_problem(dataset: Dataset, options: TrainOptions, learning: bool) -> Problem:

@@ -1,0 +1,137 @@
+"""The search's figures. Name the parts to run, or none for all.
+
+    ./run python benchmarks/search.py [sizes] [methods] [scaling] [ceiling]
+
+sizes    the size that `search two-spirals --seconds 30` reaches on all cores, for three seeds
+methods  the CPU time that each method takes to find 6 neurons, and 5, with CasPer on one core
+scaling  the episodes of two workers over those of one, local and on Dask. It needs a quiet machine
+ceiling  the accuracy of a comparator that knew each run's whole state, and not only its trace
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from typing import get_args
+
+import numpy as np
+from distributed import LocalCluster
+
+from casper_hw.options import CoreOptions, SearchMethod, SearchOptions, TrainOptions
+from casper_hw.papers.population import cascor_task
+from casper_hw.papers.problems import PROBLEMS
+from casper_hw.search.comparator import load_comparator
+from casper_hw.search.coordinator import Coordinator
+from casper_hw.search.lessons import CUTS_PER_RUN, segments_of
+from casper_hw.search.state import State
+from casper_hw.search.task import Task
+from casper_hw.train.trainer import Trainer
+from casper_hw.workers import Workers, open_workers
+
+SEEDS = range(3)
+METHOD_SECONDS, SCALING_SECONDS = 10, 10
+CEILING_RUNS, CONTINUATIONS = 60, 16
+FRESH = State(fingerprint="")
+
+
+def states(
+    workers: Workers, options: SearchOptions, seed: int, state: State = FRESH
+) -> Iterator[State]:
+    task = Task(PROBLEMS["two-spirals"].dataset(), TrainOptions(seed=seed), CoreOptions())
+    return (state for state, _ in Coordinator(task, options, load_comparator(), state).run(workers))
+
+
+def sizes() -> None:
+    for seed in SEEDS:
+        with open_workers(None) as workers:
+            *_, state = states(workers, SearchOptions(seconds=30), seed)
+        found = f"{state.hidden} neurons after {state.improvements[-1].seconds:.1f} s"
+        print(f"Seed {seed}: {found}, and {state.episodes:,} episodes in all")
+
+
+def methods() -> None:
+    print(f"CPU seconds to 6 / 5 neurons for each seed, or - past {METHOD_SECONDS}")
+    for method in get_args(SearchMethod):
+        print(f"{method:15}", *(_seconds_to_sizes(method, seed) for seed in SEEDS), sep="   ")
+
+
+def _seconds_to_sizes(method: SearchMethod, seed: int) -> str:
+    reached: dict[int, str] = {}
+    with open_workers(1) as workers:
+        start = time.process_time()
+        for state in states(workers, SearchOptions(episodes=10**9, method=method), seed):
+            seconds = time.process_time() - start
+            if seconds > METHOD_SECONDS or 5 in reached:
+                break
+            for size in range(state.hidden or 7, 7):
+                reached.setdefault(size, f"{seconds:.1f}")
+    return " / ".join(f"{reached.get(size, '-'):>4}" for size in (6, 5))
+
+
+def scaling() -> None:
+    """Each timed search goes on from the same one, whose incumbent it is unlikely to beat."""
+    with open_workers(None) as workers:
+        *_, settled = states(workers, SearchOptions(episodes=20_000), 0)
+
+    def episodes(workers: Workers) -> int:
+        list(states(workers, SearchOptions(seconds=3), 0, settled))  # Loads the workers' modules.
+        *_, state = states(workers, SearchOptions(seconds=SCALING_SECONDS), 0, settled)
+        return state.episodes - settled.episodes
+
+    def local(count: int) -> int:
+        with open_workers(count) as workers:
+            return episodes(workers)
+
+    def dask(count: int) -> int:
+        with (
+            LocalCluster(
+                n_workers=count, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            ) as cluster,
+            open_workers(None, cluster.scheduler_address) as workers,
+        ):
+            return episodes(workers)
+
+    for executor in local, dask:
+        one, two = executor(1), executor(2)
+        print(f"{executor.__name__}: {one:,} episodes on one, {two:,} on two: {two / one:.2f}")
+
+
+def ceiling() -> None:
+    """The oracle finishes copies of a run, from the last episode that a cut has seen end."""
+    for name in "two-spirals", "two-regions":
+        task = cascor_task(name, 0)
+        runs = [_stages(task.start((4, run))) for run in range(CEILING_RUNS)]
+        segments = segments_of([run[-1].trace for run in runs], np.random.default_rng(0))
+        expected = [[_expected_time(stage) for stage in run] for run in runs]
+        oracle = []
+        for cut, now in enumerate(segments.shares * segments.times):
+            number = cut // CUTS_PER_RUN
+            ends = [stage.crossings for stage in runs[number]]
+            # An episode whose outputs are in training has shown its neuron, so it counts as ended.
+            seen = runs[number][-1].trace[:, 0]
+            stage = np.searchsorted(ends, seen[max(np.searchsorted(seen, now, "right") - 1, 0)])
+            oracle.append(expected[number][stage])
+        ours, best = (
+            segments.accuracy_of(load_comparator()),
+            segments.credit(np.array(oracle)).mean(),
+        )
+        print(f"{name}: the comparator {ours:.1%}, the oracle {best:.1%}")
+
+
+def _stages(trainer: Trainer) -> list[Trainer]:
+    """Copies of it after each episode, until it has learnt."""
+    stages = []
+    while not trainer.learnt:
+        trainer.episode()
+        stages.append(trainer.fork(0))
+    return stages
+
+
+def _expected_time(stage: Trainer) -> float:
+    copies = [stage.fork((stage.crossings, number)) for number in range(CONTINUATIONS)]
+    return float(np.mean([[stage, *_stages(copy)][-1].crossings for copy in copies]))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (sizes, methods, scaling, ceiling)}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

@@ -1,0 +1,46 @@
+import os
+import socket
+import time
+
+import psutil
+import pytest
+
+from casper_hw import workers as module
+from casper_hw.errors import InputError, ToolError
+from casper_hw.workers import open_workers
+
+
+def test_one_job_runs_here_and_lazily():
+    calls = []
+    with open_workers(1) as workers:
+        next(workers.executor.map(calls.append, range(3)))
+        assert workers.executor.submit(os.getpid).result() == os.getpid()
+    assert calls == [0]
+
+
+def test_workers_have_one_thread_and_end_with_the_block():
+    with open_workers(2) as workers:
+        assert workers.executor.submit(os.getenv, "OMP_NUM_THREADS").result() == "1"
+        pid = workers.executor.submit(os.getpid).result()
+        for _ in range(5):
+            workers.executor.submit(time.sleep, 3600)
+    assert not psutil.pid_exists(pid)
+
+
+def test_a_dead_worker_is_one_line():
+    with pytest.raises(ToolError, match="worker process died"), open_workers(2) as workers:
+        workers.executor.submit(os._exit, 1).result()
+
+
+def test_no_jobs_is_refused():
+    with pytest.raises(InputError, match="--jobs"):
+        open_workers(0)
+
+
+def test_a_scheduler_that_does_not_answer_is_one_line(monkeypatch):
+    monkeypatch.setattr(module, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))  # Ours, and not listening.
+        address = f"tcp://127.0.0.1:{held.getsockname()[1]}"
+        with pytest.raises(ToolError, match="No Dask scheduler"), open_workers(None, address):
+            pass
