@@ -105,6 +105,10 @@ def _training_clashes(options: TrainOptions, core: CoreOptions) -> Iterator[str]
         yield f"{option} multiplies by weights, so it cannot go with --connections tables"
     if options.weight_bits is not None:
         yield "--weight-bits sizes weights, and --connections tables has none"
+    if options.activation_bits is not None or options.grow_in == "fixed":
+        yield "--connections tables learns its own word lengths: drop --activation-bits and --grow-in"
+    if options.algorithm == "cascor":
+        yield "--algorithm cascor trains weights, so it cannot go with --connections tables"
 
 
 def _precision_clashes(options: TrainOptions, schema: Schema | None) -> Iterator[str]:

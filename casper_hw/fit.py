@@ -19,7 +19,7 @@ from casper_hw.options import Budget, CoreOptions, DataOptions, TrainOptions
 from casper_hw.papers.problems import PROBLEMS, BuiltIn, built_in
 from casper_hw.progress import SILENT, Progress
 
-_TABLES_LANDED = (Path(__file__).parent / "tables/fit.py").exists()
+_LEAST_ROWS_FOR_TABLES, _MOST_OUTPUTS_FOR_TABLES = 600, 32
 _LEAST_ROWS_TO_RULE_OUT_LUCK = 50
 _STANDARD_ERRORS_BEYOND_LUCK = 2
 
@@ -58,7 +58,7 @@ def fit_model(
 ) -> Model:
     """Grow a network and fix its arithmetic. The test rows are never read."""
     options = settle_options(options, budget, core, dataset.schema)
-    if (options.connections or _default_connections(dataset, options)) == "weights":
+    if (options.connections or _default_connections(dataset, options, budget)) == "weights":
         from casper_hw.quantise.fit import fit_weights
 
         return fit_weights(dataset, options, budget, core, progress)
@@ -67,15 +67,21 @@ def fit_model(
     return fit_tables(dataset, options, budget, core, progress)
 
 
-def _default_connections(dataset: Dataset, options: TrainOptions) -> str:
-    """Tables, which are smaller, unless the problem or an option belongs to the papers' form."""
+def _default_connections(dataset: Dataset, options: TrainOptions, budget: Budget) -> str:
+    """Tables are smaller. Weights are the papers' form, more precise, and safer on few rows."""
     of_the_papers = (
         built_in(dataset)
         or options.algorithm == "cascor"
         or options.grow_in == "fixed"
         or options.weight_bits is not None
+        or options.activation_bits is not None
     )
-    return "weights" if of_the_papers or not _TABLES_LANDED else "tables"
+    suits_tables = (
+        len(dataset.train) + len(dataset.validation) >= _LEAST_ROWS_FOR_TABLES
+        and dataset.schema.outputs <= _MOST_OUTPUTS_FOR_TABLES
+        and budget.max_error is None
+    )
+    return "tables" if suits_tables and not of_the_papers else "weights"
 
 
 def beats_a_constant(model: Model, dataset: Dataset) -> bool:

@@ -49,6 +49,7 @@ class TrainOptions:
     weight_bits: int | None = None
     activation_bits: int | None = None
     tolerance: float | None = None
+    effort: float = 1
     seed: int = 0
     jobs: int | None = None
 

@@ -9,7 +9,7 @@ from types import FrameType
 
 import typer
 
-from casper_hw.cli import build, bundle, doctor, predict, reproduce, search
+from casper_hw.cli import build, bundle, doctor, explore, predict, reproduce, search
 from casper_hw.cli.caches import ensure_writable_cache
 from casper_hw.cli.groups import flattened
 from casper_hw.cli.terminal import complain
@@ -23,6 +23,7 @@ COMMANDS = (
     bundle.report,
     bundle.synth,
     doctor.doctor,
+    explore.explore,
     search.search,
     search.comparator,
     reproduce.reproduce,

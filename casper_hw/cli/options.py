@@ -144,6 +144,9 @@ _TRAIN = {
     "tolerance": Flag(
         "--tolerance", float, "The largest RMS gap to the float model.", "X", parser=positive
     ),
+    "effort": Flag(
+        "--effort", float, "Scales the work spent on table connections.", "X", parser=positive
+    ),
     "seed": _SEED,
     "jobs": _count("--jobs", "Cores to use. It does not change the result. Default: all."),
 }

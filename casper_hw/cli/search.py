@@ -23,7 +23,7 @@ Goal = Annotated[
 ]
 
 
-@without("connections", "grow_in", "min_score", "max_error")
+@without("connections", "grow_in", "effort", "min_score", "max_error")
 def search(
     source: Data,
     out: Out,
@@ -59,7 +59,7 @@ def search(
         raise KeyboardInterrupt
 
 
-@without("connections", "grow_in", "weight_bits", "activation_bits", "tolerance")
+@without("connections", "grow_in", "weight_bits", "activation_bits", "tolerance", "effort")
 def comparator(
     source: Data,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The comparator file to write.")],

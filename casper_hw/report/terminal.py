@@ -7,6 +7,7 @@ from rich.text import Text
 
 from casper_hw.model import Model
 from casper_hw.report import facts, grids
+from casper_hw.report.front import FrontReport
 from casper_hw.report.report import Report
 from casper_hw.text import printable
 
@@ -28,6 +29,28 @@ def full_report(report: Report, model: Model) -> RenderableType:
     parts.append(listing(said | facts.facts(report)))
     parts += [_text(failure, "red") for failure in facts.failures(report)]
     return Group(*(each for part in parts for each in ("", part)))
+
+
+def front_report(front: FrontReport) -> RenderableType:
+    metric = front.metric_name
+    heading = ("Point", "LUTs (estimate)", "Delay, ns (estimate)", "Cycles", "Neurons")
+    rows = [
+        (
+            point.folder,
+            f"{point.estimated_luts:,}",
+            f"{point.estimated_delay_ps / 1000:.1f}",
+            str(point.latency_cycles),
+            str(point.hidden_neurons),
+            *map(facts.score_text, (point.validation_score, point.held_out_score)),
+        )
+        for point in front.points
+    ]
+    rows += [
+        (each.name, *[""] * 4, *map(facts.score_text, (each.validation_score, each.score)))
+        for each in front.for_scale
+        if each.validation_score is not None
+    ]
+    return _table(grids.Grid((*heading, f"Validation {metric}", f"Held-out {metric}"), rows))
 
 
 def listing(said: dict[str, str]) -> Table:

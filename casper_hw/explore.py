@@ -1,0 +1,127 @@
+"""`casper-hw explore`: the front of LUTs against score, as a bundle for each point and a plot."""
+
+import dataclasses
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from casper_hw.build import build_bundle
+from casper_hw.bundle import folder
+from casper_hw.bundle.manifest import LITTER, MANIFEST, WORK_PREFIX, as_json, survey
+from casper_hw.compatible import settle_options
+from casper_hw.data.dataset import Dataset
+from casper_hw.errors import CheckFailed, InputError
+from casper_hw.fit import beats_a_constant
+from casper_hw.model import Model
+from casper_hw.options import Budget, CoreOptions, TrainOptions
+from casper_hw.progress import SILENT, Progress
+from casper_hw.report.baselines import Baseline, fit_baselines
+from casper_hw.report.front import FrontPoint, FrontReport, plot_front
+from casper_hw.report.report import Report
+from casper_hw.tables.fit import fit_front
+from casper_hw.workers import open_workers
+
+SUMMARY, PLOT = "front.json", "front.png"
+_POINT = re.compile(r"point-\d\d")
+
+
+def explore(
+    dataset: Dataset,
+    out: Path,
+    options: TrainOptions,
+    budget: Budget,
+    core: CoreOptions,
+    *,
+    seconds: float | None = None,
+    force: bool = False,
+    progress: Progress = SILENT,
+) -> FrontReport:
+    """Nothing in `out` changes until every point has been built and verified."""
+    options = settle_options(
+        dataclasses.replace(options, connections="tables"), budget, core, dataset.schema
+    )
+    _check_destination(out, force)
+    found = fit_front(dataset, options, budget, core, seconds=seconds, progress=progress)
+    found = [each for each in found if beats_a_constant(each.model, dataset)]
+    if not found:
+        raise CheckFailed("No network is better than a constant on the validation rows")
+    best = max(each.score for each in found)
+    if budget.min_score is not None and best < budget.min_score:
+        raise CheckFailed(
+            f"The best validation score is {best:.4f}, under --min-score {budget.min_score:g}"
+        )
+    found = [each for each in found if budget.min_score is None or each.score >= budget.min_score]
+    baselines = fit_baselines(dataset)
+    names = [f"point-{number:02}" for number in range(1, len(found) + 1)]
+    with folder.work_folder(out) as new, open_workers(options.jobs) as workers:
+        build = partial(_build, dataset, dataclasses.replace(budget, min_score=None), baselines)
+        built = workers.executor.map(
+            build, [each.model for each in found], [new / name for name in names]
+        )
+        points: list[FrontPoint] = []
+        for name, each, report in zip(names, found, built, strict=True):
+            points.append(FrontPoint.of(name, each.score, report))
+            progress.step("Building and verifying", len(points), len(names))
+        front = FrontReport(
+            "accuracy" if dataset.schema.labels else "r2", core.device, tuple(points), baselines
+        )
+        folder.write_files(new, {SUMMARY: as_json(front), PLOT: plot_front(front)})
+        _replace_front(new, out, names, force)
+    return front
+
+
+def _build(
+    dataset: Dataset, budget: Budget, baselines: tuple[Baseline, ...], model: Model, out: Path
+) -> Report:
+    try:
+        return build_bundle(model, dataset, out, budget=budget, baselines=baselines).report
+    except CheckFailed as failure:
+        cause, *_ = str(failure).split(f". {out}")
+        raise CheckFailed(f"{out.name}: {cause}. No point was written") from None
+
+
+def _points_in(out: Path) -> list[Path]:
+    return sorted(path for path in out.glob("point-*") if _POINT.fullmatch(path.name))
+
+
+def _check_destination(out: Path, force: bool) -> None:
+    folder.check_destination(out / "point-01", force)
+    for point in _points_in(out):
+        folder.check_destination(point, force)
+    ours = {point.name for point in _points_in(out)}
+    ours |= {*LITTER, SUMMARY, PLOT} if ours else {*LITTER}
+    others = sorted(
+        path.name
+        for path in out.glob("*")
+        if path.name not in ours and not path.name.startswith(WORK_PREFIX)
+    )
+    if others and (not force or {SUMMARY, PLOT} & set(others)):
+        raise InputError(
+            f"{out} holds other files, such as {others[0]}. Give --out a new or empty folder"
+        )
+
+
+def _replace_front(new: Path, out: Path, names: Sequence[str], force: bool) -> None:
+    """The summary goes first and comes back last, so no mixture of two fronts has one."""
+    out.mkdir(exist_ok=True)
+    _check_destination(out, force)
+    (out / SUMMARY).unlink(missing_ok=True)
+    for name in names:
+        (new / name / MANIFEST).unlink()
+        folder.commit(new / name, out / name, force)
+    for stale in (point for point in _points_in(out) if point.name not in names):
+        _remove(stale)
+    for name in (PLOT, SUMMARY):
+        shutil.move(new / name, out / name)
+
+
+def _remove(bundle: Path) -> None:
+    """Only what was generated goes. A file that the user put there stays, with its folder."""
+    for name in (folder.REPORT, *survey(bundle).generated, MANIFEST):
+        (bundle / name).unlink(missing_ok=True)
+    for path in (*sorted(bundle.rglob("*"), reverse=True), bundle):
+        with suppress(OSError):
+            path.rmdir()

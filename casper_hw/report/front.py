@@ -1,0 +1,80 @@
+"""The front of size against score that `explore` finds, as a record and as a plot."""
+
+import io
+
+from casper_hw.record import Record
+from casper_hw.report.baselines import Baseline
+from casper_hw.report.report import Report
+
+_FOR_SCALE = {"linear model": ":", "boosted trees": "--"}
+
+
+class FrontPoint(Record, frozen=True, kw_only=True):
+    """`validation_score` was taken before the last fit, which learns from those rows too."""
+
+    folder: str
+    estimated_luts: int
+    estimated_delay_ps: int
+    latency_cycles: int
+    hidden_neurons: int
+    validation_score: float
+    held_out_score: float
+
+    @classmethod
+    def of(cls, folder: str, validation_score: float, report: Report) -> "FrontPoint":
+        assert report.estimate and report.scores
+        return cls(
+            folder=folder,
+            estimated_luts=report.estimate.luts,
+            estimated_delay_ps=report.estimate.delay_ps,
+            latency_cycles=report.timing.latency_cycles,
+            hidden_neurons=report.structure.hidden_neurons,
+            validation_score=validation_score,
+            held_out_score=report.scores.fixed,
+        )
+
+
+class FrontReport(Record, frozen=True):
+    metric: str
+    device: str
+    points: tuple[FrontPoint, ...]
+    baselines: tuple[Baseline, ...]
+
+    @property
+    def metric_name(self) -> str:
+        return "R²" if self.metric == "r2" else self.metric
+
+    @property
+    def for_scale(self) -> list[Baseline]:
+        return [baseline for baseline in self.baselines if baseline.name in _FOR_SCALE]
+
+
+def plot_front(front: FrontReport) -> bytes:
+    """A PNG."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
+
+    figure = Figure(figsize=(7.2, 4.4), layout="constrained")
+    axes = figure.subplots()
+    places = [(max(point.estimated_luts, 1), point.validation_score) for point in front.points]
+    axes.plot(*zip(*places, strict=True), "o-", label="cores, by their point numbers")
+    for point, place in zip(front.points, places, strict=True):
+        number = point.folder.removeprefix("point-")
+        axes.annotate(number, place, (0, -13), textcoords="offset points", ha="center", size=7)
+    for baseline in front.for_scale:
+        if (score := baseline.validation_score) is not None:
+            label = f"{baseline.name}, in floating point"
+            axes.axhline(score, color="0.35", linestyle=_FOR_SCALE[baseline.name], label=label)
+    axes.set(
+        xscale="log",
+        xlabel=f"LUTs on {front.device} (estimate)",
+        ylabel=f"Validation {front.metric_name}",
+    )
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.grid(alpha=0.3)
+    axes.legend()
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=150)
+    return image.getvalue()

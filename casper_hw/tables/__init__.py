@@ -1,0 +1,1 @@
+"""Networks whose connections are small tables, trained against their cost in LUTs."""

@@ -1,0 +1,104 @@
+"""From a dataset to what table networks learn from, and are examined on."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
+
+from casper_hw.arrays import Floats
+from casper_hw.data.dataset import Dataset, Rows
+from casper_hw.tables import teacher
+from casper_hw.tables.added_rows import added_rows
+from casper_hw.tables.draft import Loss
+from casper_hw.tables.export import Frame
+from casper_hw.tables.kernels import F
+from casper_hw.tables.lessons import BLOCK_ROWS, Lessons, Sample
+from casper_hw.tables.recipe import Recipe
+from casper_hw.tables.space import Space
+from casper_hw.tables.views import choose_views, input_codes
+from casper_hw.train.encoding import Scaling
+from casper_hw.train.problem import sample
+
+LESSON_ROWS = 131_072
+TEACHER_ROWS = 60_000
+MOST_PORTS = 48
+
+
+@dataclass(frozen=True)
+class Course:
+    """The lessons and the exam are different added rows, with the teacher's answers.
+
+    `teacher_error` is 1 - score on the validation rows. `trust` weighs the teacher's parts.
+    """
+
+    frame: Frame
+    loss: Loss
+    lessons: Lessons
+    exam: Sample
+    trust: Floats
+    teacher_error: float
+
+
+def prepare(
+    dataset: Dataset,
+    recipe: Recipe,
+    effort: float,
+    rng: np.random.Generator,
+    executor: Executor,
+    earlier: Course | None = None,
+) -> Course:
+    """A course from the training rows or, after an `earlier` one, from the validation rows too."""
+    schema, seed = dataset.schema, int(rng.integers(1 << 30))
+    scaling = (
+        Scaling.identity(schema.outputs)
+        if schema.labels
+        else Scaling.standardising(dataset.train.targets)
+    )
+
+    def standardised(rows: Rows) -> Rows:
+        rows = sample(rows, TEACHER_ROWS, seed)
+        return (
+            rows
+            if schema.labels
+            else replace(rows, targets=(rows.targets - scaling.offset) / scaling.scale)
+        )
+
+    taught = standardised(dataset.pooled() if earlier else dataset.train)
+    judged = standardised(dataset.validation)
+    space = Space.of(schema, taught.codes)
+    exam_rows = int(LESSON_ROWS * np.clip(effort, 0.1, 1)) // (3 * BLOCK_ROWS) * BLOCK_ROWS
+    added = added_rows(space, taught, 4 * exam_rows, recipe.spread, rng)
+    asked = np.vstack([added.codes, judged.codes])
+    opinions = teacher.opinions(space, taught, asked, effort, seed, executor)
+    held_out = opinions[:, len(added) :]
+    wanted = np.eye(len(schema.labels))[judged.targets] if schema.labels else judged.targets
+    trust = earlier.trust if earlier else teacher.trust(held_out, wanted)
+    answers = np.tensordot(trust, opinions[:, : len(added)], 1)
+    if earlier:
+        frame, error = earlier.frame, earlier.teacher_error
+    else:
+        frame = Frame(schema, choose_views(schema, taught, _telling_ports(added, answers)), scaling)
+        error = _error(np.tensordot(trust, held_out, 1), judged)
+    targets = np.ascontiguousarray(answers.T[-schema.outputs :], F)
+    whole = Sample(input_codes(frame.views, added.codes), targets, added.weights.astype(F))
+    exam, rest = (
+        Sample(*(np.ascontiguousarray(array[..., part]) for array in whole))
+        for part in (np.s_[:exam_rows], np.s_[exam_rows:])
+    )
+    loss = Loss.SQUARED if schema.values else Loss.LOGISTIC if schema.outputs == 1 else Loss.SOFTMAX
+    return Course(frame, loss, Lessons.of(rest), exam, trust, error)
+
+
+def _error(answers: Floats, rows: Rows) -> float:
+    if rows.targets.ndim == 1:
+        return float(np.mean(answers.argmax(axis=1) != rows.targets))
+    return float(np.mean((answers - rows.targets) ** 2))
+
+
+def _telling_ports(added: Rows, answers: Floats) -> list[int]:
+    """The ports that say the most about the teacher's answers, best first."""
+    codes, answers = added.codes[:8192], answers[:8192]
+    forest = ExtraTreesRegressor(10, max_features=0.3, min_samples_leaf=8, random_state=0)
+    worth = forest.fit(codes - codes.min(axis=0), answers.squeeze()).feature_importances_
+    return np.argsort(-worth, kind="stable")[:MOST_PORTS].tolist()

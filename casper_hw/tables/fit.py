@@ -1,0 +1,151 @@
+"""One table network for `build`, and a front of them for `explore`."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from threadpoolctl import threadpool_limits
+
+from casper_hw.data.dataset import Dataset
+from casper_hw.model import Model
+from casper_hw.options import Budget, CoreOptions, TrainOptions
+from casper_hw.progress import SILENT, Progress
+from casper_hw.quantise.fit import fit_weights
+from casper_hw.tables.choice import Candidate, allowed, candidate, choose, none_allowed
+from casper_hw.tables.front import STYLES, Front
+from casper_hw.tables.points import Point, thinned
+from casper_hw.tables.recipe import Recipe
+from casper_hw.tables.runs import Reach
+from casper_hw.train.problem import sample
+from casper_hw.workers import open_workers
+
+BUILD_EFFORT = 0.6
+MOST_POINTS = 16
+JUDGED_ROWS = 50_000
+# A front ends where a core has lost this share of the teacher's lead over a constant.
+FRONT_END = 0.15
+# Below this error a regression is precise work, for which a table's few bits may be too coarse.
+PRECISE = 0.01
+# One round of `explore` takes about this long on one core, at an effort of 1.
+ROUND_SECONDS = 120
+
+
+@contextmanager
+def _started(
+    dataset: Dataset,
+    options: TrainOptions,
+    core: CoreOptions,
+    effort: float,
+    progress: Progress,
+    recipe: Recipe | None = None,
+) -> Iterator[Front]:
+    # One thread adds in one order, so that the result does not depend on --jobs.
+    with threadpool_limits(1), open_workers(options.jobs) as workers:
+        yield Front(dataset, options, core, effort, workers.executor, progress, recipe)
+
+
+def _candidates(front: Front, points: list[Point]) -> dict[Candidate, Point]:
+    rows = sample(front.dataset.validation, JUDGED_ROWS, seed=0)
+    return {candidate(front.examiner.model(point.draft), rows): point for point in points}
+
+
+def _reach(front: Front, budget: Budget, spare_regret: float) -> Reach:
+    if budget.min_score is not None:
+        spare_regret = max(spare_regret, 1 - budget.min_score - front.examiner.course.teacher_error)
+    is_timed = budget.max_latency is not None and front.examiner.core.clock_mhz
+    return Reach(spare_regret, 0 if is_timed else 0.7 * (budget.max_luts or math.inf))
+
+
+def fit_tables(
+    dataset: Dataset,
+    options: TrainOptions,
+    budget: Budget,
+    core: CoreOptions,
+    progress: Progress = SILENT,
+) -> Model:
+    """Unless tables were asked for, weights get their turn where tables fall short."""
+    with _started(dataset, options, core, BUILD_EFFORT * options.effort, progress) as front:
+        error = front.examiner.course.teacher_error
+        front.descend(
+            max(round(2 * options.effort), 1), _reach(front, budget, 0.15 * error + 0.005)
+        )
+        points = _candidates(front, front.points)
+        rivals = []
+        if options.connections is None and _fall_short(
+            allowed(list(points), budget), error, budget
+        ):
+            progress.say("Tables fall short on this data, so weight connections are tried too.")
+            rows = sample(dataset.validation, JUDGED_ROWS, seed=0)
+            rivals.append(candidate(fit_weights(dataset, options, budget, core, progress), rows))
+            if not allowed(list(points), budget):
+                return rivals[0].model
+        if (chosen := choose([*points, *rivals], budget)) in rivals:
+            return chosen.model
+        first = points[chosen]
+        smaller = [point for point in front.points if point.cost < 0.85 * first.cost]
+        front.refine([*smaller[-1:], first])
+        points = {chosen: first} | _candidates(front, front.points)
+        if (chosen := choose([*points, *rivals], budget)) in rivals:
+            return chosen.model
+        if not any(output.connections for output in chosen.model.network.outputs):
+            return chosen.model
+        return _final(front, {chosen: points[chosen]}, budget)[0].model
+
+
+def _fall_short(candidates: list[Candidate], teacher_error: float, budget: Budget) -> bool:
+    if not candidates:
+        return True
+    best = min(candidates, key=lambda each: each.error)
+    if budget.min_score is not None:
+        return best.score < budget.min_score
+    is_precise = bool(best.model.schema.values) and best.error < PRECISE
+    return is_precise or (budget.max_luts is None and 1 - best.score > 1.3 * teacher_error + 0.01)
+
+
+def _final(front: Front, points: dict[Candidate, Point], budget: Budget) -> list[Candidate]:
+    """Each after its last fit, unless that breaks a limit. Scores stay those from before it."""
+    rows = sample(front.dataset.validation, JUDGED_ROWS, seed=0)
+    finals = [candidate(model, rows) for model in front.final_models(list(points.values()))]
+    return [
+        replace(final, errors=before.errors, score=before.score)
+        if allowed([final], budget)
+        else before
+        for before, final in zip(points, finals, strict=True)
+    ]
+
+
+def fit_front(
+    dataset: Dataset,
+    options: TrainOptions,
+    budget: Budget,
+    core: CoreOptions,
+    *,
+    seconds: float | None = None,
+    recipe: Recipe | None = None,
+    progress: Progress = SILENT,
+) -> list[Candidate]:
+    """At most `MOST_POINTS` networks, smallest first. With `seconds`, rounds go on for so long."""
+    started = time.monotonic()
+    effort = options.effort if seconds is None else min(options.effort, seconds / ROUND_SECONDS)
+    with _started(dataset, options, core, effort, progress, recipe) as front:
+        spare = FRONT_END * front.examiner.constant_regret()
+
+        def spread() -> dict[Candidate, Point]:
+            found = _candidates(front, front.points)
+            usable = {found[each].draft: each for each in allowed(list(found), budget)}
+            if not usable:
+                raise none_allowed(list(found))
+            points = [point for point in front.points if point.draft in usable]
+            useful = [point for point in points if point.regret <= points[-1].regret + spare]
+            return {usable[point.draft]: point for point in thinned(useful, MOST_POINTS)}
+
+        while True:
+            round_started = time.monotonic()
+            front.descend(max(round(len(STYLES) * effort), 1), _reach(front, budget, spare))
+            front.refine(list(spread().values()))
+            now = time.monotonic()
+            if seconds is None or now + 1.3 * (now - round_started) > started + seconds:
+                break
+        return sorted(_final(front, spread(), budget), key=lambda each: each.luts)

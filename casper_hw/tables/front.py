@@ -1,0 +1,108 @@
+"""The search for table networks: several descents, and then refinement of the best points."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from casper_hw.data.dataset import Dataset
+from casper_hw.model import Model
+from casper_hw.network.structure import towers_of
+from casper_hw.options import CoreOptions, TrainOptions
+from casper_hw.progress import Progress
+from casper_hw.tables import runs
+from casper_hw.tables.course import prepare
+from casper_hw.tables.points import Examiner, Point, front_of
+from casper_hw.tables.recipe import Recipe
+
+Result = TypeVar("Result")
+
+# RMS gaps from the float twin: in class probability, and as a share of the target's range.
+CLASS_TOLERANCE, VALUE_TOLERANCE = 0.15, 0.06
+
+# Hidden neurons, tower size, fan-in, and whether the inputs have coders. Each wins somewhere.
+STYLES = ((16, 1, 10, True), (24, 1, 5, True), (8, 2, 6, False), (4, 1, 4, True))
+REFINING_WORK = 60
+
+
+class Front:
+    """The points that have been found so far. They have seen the training rows alone."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        options: TrainOptions,
+        core: CoreOptions,
+        effort: float,
+        executor: Executor,
+        progress: Progress,
+        recipe: Recipe | None = None,
+    ) -> None:
+        self.dataset, self.effort = dataset, effort
+        self._options, self._executor, self._progress = options, executor, progress
+        self._recipe = (recipe or Recipe()).on(core.device)
+        self._rng = np.random.default_rng(options.seed)
+        self._styles = itertools.cycle(STYLES)
+        progress.step("Training the teacher")
+        course = prepare(dataset, self._recipe, effort, self._rng, executor)
+        default = CLASS_TOLERANCE if dataset.schema.labels else VALUE_TOLERANCE
+        self.examiner = Examiner(course, core, options.tolerance or default)
+        self.points: list[Point] = []
+
+    def descend(self, count: int, reach: runs.Reach) -> None:
+        towers, recipes = zip(
+            *(self._style(*next(self._styles)) for _ in range(count)), strict=True
+        )
+        work = partial(runs.descent, self.examiner, reach)
+        self._add(self._each("Growing and pruning", work, towers, recipes))
+
+    def _style(
+        self, hidden: int, tower_size: int, fan_in: int, coders: bool
+    ) -> tuple[tuple[int, ...], Recipe]:
+        schema, options = self.dataset.schema, self._options
+        hidden = min(hidden + schema.outputs // 3, 4 * len(schema.inputs)) * min(2 * self.effort, 1)
+        hidden = max(round(hidden), 2)
+        if options.max_neurons is not None:
+            hidden = min(hidden, options.max_neurons)
+        recipe = replace(self._recipe, fan_in=fan_in, coders=coders and self._recipe.coders)
+        return towers_of(hidden, options.tower_size or tower_size), recipe
+
+    def refine(self, points: list[Point]) -> None:
+        if self._recipe.refines:
+            work = partial(
+                runs.refinement, self.examiner, self._recipe, REFINING_WORK * self.effort
+            )
+            self._add(self._each("Refining", work, points))
+
+    def final_models(self, points: list[Point]) -> list[Model]:
+        """Each point after a last fit, which learns from the validation rows as well."""
+        examiner = self.examiner
+        if self._recipe.last_fit and self.dataset.validation is not self.dataset.train:
+            self._progress.step("Training the teacher on the validation rows too")
+            course = prepare(
+                self.dataset, self._recipe, self.effort, self._rng, self._executor, examiner.course
+            )
+            examiner = replace(examiner, course=course)
+        work = partial(runs.finish, examiner, self._recipe, min(self.effort, 1))
+        return [examiner.model(point.draft) for point in self._each("Last fit", work, points)]
+
+    def _add(self, found: list[list[Point]]) -> None:
+        self.points = front_of(itertools.chain(self.points, *found))
+
+    def _each(
+        self, stage: str, work: Callable[..., Result], *columns: Sequence[Any]
+    ) -> list[Result]:
+        """`work` on each row of the columns, with a seed of its own."""
+        count = len(columns[0])
+        self._progress.step(stage, 0, count)
+        results = []
+        for result in self._executor.map(
+            work, *columns, self._rng.integers(1 << 62, size=count).tolist()
+        ):
+            results.append(result)
+            self._progress.step(stage, len(results), count)
+        return results

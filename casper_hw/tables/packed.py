@@ -1,0 +1,62 @@
+"""A draft laid out in flat arrays, as the kernels take it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from casper_hw.arrays import Floats, Integers
+from casper_hw.tables.draft import MOST_ENTRIES, MOST_TAPS, Draft, Kind, Link, Taps, rounded
+from casper_hw.tables.kernels import Block, F, Wiring, forward
+
+
+@dataclass(frozen=True)
+class Packed:
+    wiring: Wiring
+    links: list[Link]
+    entries: Floats
+    biases: Floats
+
+    def block(self, rows: int) -> Block:
+        by_node = (len(self.biases), rows)
+        indices = np.empty((len(self.links), rows), np.uint8)
+        return Block(
+            np.empty(by_node, np.uint8), np.empty(by_node, F), np.empty(by_node, F), indices
+        )
+
+    def run(self, codes: Integers, *, exact: bool) -> Block:
+        """The forward pass, from the input nodes' codes (inputs, rows). `exact` rounds entries."""
+        block = self.block(codes.shape[1])
+        block.codes[: len(codes)] = codes
+        entries = rounded(self.entries) if exact else self.entries
+        forward(self.wiring, entries, self.biases, block)
+        return block
+
+
+def tap_arrays(all_taps: list[Taps]) -> tuple[Integers, Integers]:
+    """The sources and the bits (tables, MOST_TAPS) of some tables' taps."""
+    padded = [taps + ((0, 0),) * (MOST_TAPS - len(taps)) for taps in all_taps]
+    pairs = np.array(padded, dtype=np.int64).reshape(-1, MOST_TAPS, 2)
+    return pairs[..., 0].copy(), pairs[..., 1].copy()
+
+
+def pack(draft: Draft, *, unread: bool = True) -> Packed:
+    """Without `unread`, coders that nothing reads are left without their tables."""
+    is_read = draft.readers()[:, 0] > 0
+    owned = [
+        node.links if unread or read or node.kind is Kind.OUTPUT else []
+        for node, read in zip(draft.nodes, is_read, strict=True)
+    ]
+    links = [link for own in owned for link in own]
+    entries = np.zeros((len(links), MOST_ENTRIES), F)
+    for row, link in zip(entries, links, strict=True):
+        row[: link.entries.size] = link.entries.ravel()
+    wiring = Wiring(
+        np.cumsum([0, *map(len, owned)]),
+        np.array([node.width for node in draft.nodes]),
+        *tap_arrays([link.taps for link in links]),
+        inputs=len(draft.numbers(Kind.INPUT)),
+        first_hidden=len(draft.numbers(Kind.INPUT, Kind.CODER)),
+        first_output=draft.numbers(Kind.OUTPUT)[0],
+        loss=int(draft.loss),
+    )
+    return Packed(wiring, links, entries, np.array([node.bias for node in draft.nodes], F))

@@ -1,0 +1,112 @@
+"""Trained drafts as points of cost against error, and the front that the best of them make."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from casper_hw.arrays import Floats
+from casper_hw.model import Model
+from casper_hw.netlist.estimate import estimate
+from casper_hw.options import CoreOptions
+from casper_hw.tables.course import Course
+from casper_hw.tables.draft import Draft, Loss
+from casper_hw.tables.export import model_of
+from casper_hw.tables.lessons import Sample
+from casper_hw.tables.packed import pack
+from casper_hw.tables.survey import answers_of, excess_loss
+
+# Area is the aim, but a core that is 1% faster is worth this share of 1% more of it.
+DELAY_WEIGHT = 0.4
+LEAST_RECALL = 0.25
+
+
+@dataclass(frozen=True)
+class Point:
+    """`regret` is the error beyond the teacher's on the exam, and `loss` is its smooth cousin."""
+
+    draft: Draft
+    price: float
+    luts: int
+    delay_ps: int
+    regret: float
+    loss: float
+    keeps_every_class: bool
+
+    @property
+    def cost(self) -> float:
+        return float(max(self.luts, 1) * max(self.delay_ps, 1) ** DELAY_WEIGHT)
+
+    @property
+    def miss(self) -> float:
+        return float((self.regret + 1e-9) ** 0.75 * (max(self.loss, 0) + 1e-9) ** 0.25)
+
+
+@dataclass(frozen=True)
+class Examiner:
+    course: Course
+    core: CoreOptions
+    tolerance: float
+
+    def model(self, draft: Draft) -> Model:
+        return replace(model_of(draft, self.course.frame, self.tolerance), core=self.core)
+
+    def point(self, draft: Draft, price: float) -> Point:
+        exam, packed = self.course.exam, pack(draft, unread=False)
+        sums = packed.run(exam.codes, exact=True).sums[packed.wiring.first_output :]
+        loss = excess_loss(draft.loss, answers_of(draft.loss, sums, draft.scale), exam)
+        regret, keeps_every_class = _regret(draft.loss, sums * draft.scale, exam)
+        # Registers and buses are the same for all, and would only blur the comparison.
+        bare = CoreOptions(
+            stages=0, device=self.core.device, summing=self.core.summing, scores=self.core.scores
+        )
+        size = estimate(replace(self.model(draft), core=bare))
+        return Point(draft, price, size.luts, size.delay_ps, regret, loss, keeps_every_class)
+
+    def constant_regret(self) -> float:
+        exam = self.course.exam
+        mean = np.average(exam.targets, axis=1, weights=exam.weights, keepdims=True)
+        answers = mean - 0.5 * (self.course.loss is Loss.LOGISTIC)
+        return _regret(self.course.loss, np.broadcast_to(answers, exam.targets.shape), exam)[0]
+
+
+def _regret(loss: Loss, outputs: Floats, exam: Sample) -> tuple[float, bool]:
+    """Also whether each class is found on a fair share of the rows where the teacher finds it."""
+    targets = exam.targets
+    if loss is Loss.SQUARED:
+        return float(
+            np.average(((outputs - targets) ** 2).mean(axis=0), weights=exam.weights)
+        ), True
+    if loss is Loss.LOGISTIC:
+        targets, chosen = np.vstack([1 - targets, targets]), (outputs[0] > 0).astype(np.int64)
+    else:
+        chosen = outputs.argmax(axis=0)
+    best = targets.argmax(axis=0)
+    gaps = targets.max(axis=0) - targets[chosen, np.arange(len(chosen))]
+    found = np.bincount(best, chosen == best) >= LEAST_RECALL * np.bincount(best)
+    return float(np.average(gaps, weights=exam.weights)), bool(found.all())
+
+
+def front_of(points: Iterable[Point]) -> list[Point]:
+    """Those that no cheaper point equals, cheapest first. Dropping a class is no way to be one."""
+    points = sorted(points, key=lambda point: (point.cost, point.miss))
+    front: list[Point] = []
+    for point in [point for point in points if point.keeps_every_class] or points:
+        if not front or point.miss < front[-1].miss:
+            front.append(point)
+    return front
+
+
+def thinned(front: list[Point], count: int) -> list[Point]:
+    """At most `count`, that leave the least room between their steps and the whole front's."""
+    costs, misses = np.log([(point.cost, point.miss) for point in front]).T
+    kept = list(range(len(front)))
+
+    def room(place: int) -> float:
+        before, own, after = kept[place - 1 : place + 2]
+        return float((costs[after] - costs[own]) * (misses[before] - misses[own]))
+
+    while len(kept) > max(count, 2):
+        del kept[min(range(1, len(kept) - 1), key=room)]
+    return [front[place] for place in kept[-count:]]

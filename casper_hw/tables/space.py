@@ -1,0 +1,42 @@
+"""Rows as points, for the teacher to learn from and for finding a row's neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from casper_hw.arrays import Floats, Integers
+from casper_hw.data.schema import Schema
+
+MOST_FLAGS = 32
+
+
+@dataclass(frozen=True)
+class Space:
+    """A number is a z-score and a rank. A category is a flag, and a number too if among many."""
+
+    schema: Schema
+    quantiles: Floats
+    common: tuple[Integers, ...]
+
+    @classmethod
+    def of(cls, schema: Schema, codes: Integers) -> "Space":
+        common = tuple(
+            np.argsort(-np.bincount(own), kind="stable")[:MOST_FLAGS]
+            if column.categories
+            else own[:0]
+            for column, own in zip(schema.inputs, codes.T, strict=True)
+        )
+        return cls(schema, np.quantile(codes, np.linspace(0, 1, 201), axis=0).T, common)
+
+    def points(self, codes: Integers) -> Floats:
+        axes = []
+        for quantiles, common, own in zip(self.quantiles, self.common, codes.T, strict=True):
+            axes += [own == code for code in common]
+            if 0 < len(common) < MOST_FLAGS:
+                continue
+            levels, first, count = np.unique(quantiles, return_index=True, return_counts=True)
+            ranks = (first + count / 2) / len(quantiles) - 0.5
+            bulk = quantiles[3:-3]
+            scores = np.clip((own - bulk.mean()) / (bulk.std() or 1), -6, 6)
+            axes += [0.7 * scores, 2.4 * np.interp(own, levels, ranks)]
+        return np.array(axes, dtype=np.float32).T.copy()

@@ -1,0 +1,119 @@
+"""The best integer table on given taps, under a quadratic model of the loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from casper_hw.arrays import Floats, Integers
+from casper_hw.tables.draft import MOST_ENTRIES, Link
+from casper_hw.tables.kernels import F, address, kernel
+
+MOST_ENTRY_BITS = 9
+OFFSETS_TRIED = 12
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`link` plus `offset`, or the offset alone, changes loss and price together by `cost`."""
+
+    cost: float
+    link: Link | None
+    offset: float
+
+
+def best_fit(
+    codes: Integers,
+    pulls: Floats,
+    curvatures: Floats,
+    sources: Integers,
+    bits: Integers,
+    fees: Floats,
+    price: float,
+) -> Fit:
+    """Minimise `sum(curvature * entry**2 / 2 - pull * entry) + price * entry bits + fee`.
+
+    `sources`, `bits` and `fees` have a row for each choice of taps.
+    """
+    cost, choice, span, offset, ideal, support = _search(
+        codes, pulls, curvatures, sources, bits, fees, price
+    )
+    if not span:
+        return Fit(cost, None, offset)
+    taps = tuple(
+        tap for tap in zip(sources[choice].tolist(), bits[choice].tolist(), strict=True) if tap[1]
+    )
+    shape = [1 << tap_bits for _, tap_bits in taps]
+    cells = int(np.prod(shape))
+    entries = np.clip(ideal[:cells] - offset, 0, span).reshape(shape)
+    return Fit(cost, Link(taps, filled(entries, support[:cells].reshape(shape)), span), offset)
+
+
+def filled(entries: Floats, support: Floats) -> Floats:
+    """Entries with little support follow their neighbours: between them, and level beyond."""
+    cells = np.arange(entries.size).reshape(entries.shape)
+    adjacent = np.zeros((entries.size, entries.size))
+    for axis in range(entries.ndim):
+        lined = np.moveaxis(cells, axis, 0)
+        adjacent[lined[:-1], lined[1:]] = adjacent[lined[1:], lined[:-1]] = 1
+    trust = (support.ravel() + 1e-30) / (support.mean() + 1e-30) * 1e3
+    system = np.diag(trust + adjacent.sum(axis=1)) - adjacent
+    return np.linalg.solve(system, trust * entries.ravel()).reshape(entries.shape).astype(F)
+
+
+@kernel
+def _rounding_loss(
+    ideal: Floats, support: Floats, span: float, offset: float
+) -> tuple[float, float]:
+    """The loss from rounding and clipping at the best offset near this one, and that offset."""
+    total, first, second = F(0), F(0), F(0)
+    for cell in range(MOST_ENTRIES):
+        wanted = ideal[cell] - offset
+        miss = wanted - min(max(np.floor(wanted + F(0.5)), F(0)), span)
+        total += support[cell]
+        first += support[cell] * miss
+        second += support[cell] * miss * miss
+    return (second - first * first / total) / 2, offset + first / total
+
+
+@kernel
+def _search(
+    codes: Integers, pulls: Floats, curvatures: Floats,
+    sources: Integers, bits: Integers, fees: Floats, price: float,
+) -> tuple[float, int, float, float, Floats, Floats]:  # fmt: skip
+    total = curvatures.sum() + F(1e-30)
+    mean = pulls.sum() / total
+    level = -0.5 * total * mean * mean
+    best = (level, 0, 0.0, float(mean))
+    best_ideal, best_support = np.zeros(MOST_ENTRIES, F), np.zeros(MOST_ENTRIES, F)
+    ideal, support = np.empty(MOST_ENTRIES, F), np.empty(MOST_ENTRIES, F)
+    sums = np.empty((2, MOST_ENTRIES, 2), F)
+    index = np.empty(len(pulls), np.uint8)
+    for choice in range(len(fees)):
+        address(codes, sources[choice], bits[choice], index)
+        sums[:] = 0
+        for row in range(len(index)):
+            # Two sets of sums, so that rows in one cell do not wait for each other.
+            sums[row & 1, index[row], 0] += pulls[row] - mean * curvatures[row]
+            sums[row & 1, index[row], 1] += curvatures[row]
+        explained = F(0)
+        for cell in range(MOST_ENTRIES):
+            support[cell] = sums[0, cell, 1] + sums[1, cell, 1]
+            ideal[cell] = (sums[0, cell, 0] + sums[1, cell, 0]) / (support[cell] + total * F(1e-4))
+            explained += support[cell] * ideal[cell] * ideal[cell]
+        unrounded = level - explained / 2 + fees[choice]
+        spread = np.sqrt(explained / total)
+        for entry_bits in range(max(1, int(np.log2(spread + 1e-9))), MOST_ENTRY_BITS + 1):
+            if unrounded + price * entry_bits >= best[0]:
+                break
+            span = F((1 << entry_bits) - 1)
+            reach = F(0.5) + min(spread, span / 2)
+            for attempt in range(OFFSETS_TRIED):
+                start = reach * F((2 * attempt + 1) / OFFSETS_TRIED - 1) - span / 2
+                _, start = _rounding_loss(ideal, support, span, F(start))
+                loss, offset = _rounding_loss(ideal, support, span, F(start))
+                cost = unrounded + price * entry_bits + loss
+                if cost < best[0]:
+                    best = (cost, choice, float(span), float(offset + mean))
+                    for cell in range(MOST_ENTRIES):
+                        best_ideal[cell], best_support[cell] = ideal[cell] + mean, support[cell]
+    return best[0], best[1], best[2], best[3], best_ideal, best_support
