@@ -20,6 +20,8 @@ Seed = int | Sequence[int]
 TRACE_EPOCHS = 10
 # In the hardware's arithmetic: momentum's step, its annealing, and a stretch's fewest periods.
 ROUNDED_STEP, ROUNDED_RATE, ROUNDED_PERIODS = 0.1, 0.003, 4
+# A new neuron's weights there. Smaller ones could all round to zero, where no gradient flows.
+ROUNDED_WEIGHTS = 0.7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +32,7 @@ class CasperSettings(RpropSettings):
     epochs. The steps are L1, L2 and L3 for a new neuron, and T1 and T2 for backfitting.
 
     The two counts of periods bound each stretch of training, and `backfit_towers` how many of the
-    newest towers are backfitted. With `relative_decay`, `decay` and `ridge` are multiples of the
+    newest towers are backfitted. With `relative_decay`, all penalties are multiples of the
     mean squared error, so noisy targets are smoothed and clean ones are followed closely. With
     `settle`, a float network is asked whether it has learnt only when it has stalled.
     """
@@ -51,6 +53,11 @@ class CasperSettings(RpropSettings):
     first_step: float = 0.2
     first_weights: float = 0.7
     new_weights: float = 0.1
+
+    def with_decay_times(self, factor: float) -> "CasperSettings":
+        return replace(
+            self, decay=self.decay * factor, ridge=self.ridge * factor, lasso=self.lasso * factor
+        )
 
 
 class Casper:
@@ -102,7 +109,8 @@ class Casper:
         settings = self.settings
         network = self.network = with_new_neuron(self.network, settings.tower_size)
         new = _weights_of(network, network.hidden - 1, network.hidden)
-        network.weights[new] = settings.new_weights * self.random.uniform(-1, 1, new.sum())
+        reach = ROUNDED_WEIGHTS if self.rounding else settings.new_weights
+        network.weights[new] = reach * self.random.uniform(-1, 1, new.sum())
         steps = np.where(new, settings.new_output_step, settings.old_step)
         steps[network.hidden - 1] = settings.new_input_step
         return steps
@@ -147,7 +155,7 @@ class Casper:
             settings = replace(settings, stop_when_learnt=False)
         if settings.relative_decay and len(self.trace):
             error = self.trace[-1, 1] / self.patterns.targets.size
-            settings = replace(settings, decay=settings.decay * error, ridge=settings.ridge * error)
+            settings = settings.with_decay_times(error)
         return settings
 
     def _record(self, errors: Floats, epoch_crossings: int) -> None:

@@ -22,6 +22,8 @@ MOST_ROWS = 65_536
 EPOCH_CROSSINGS, LEAST_ROWS = 150_000_000, 8_192
 # A sample keeps about this many rows of a rare class, or all that there are.
 RARE_ROWS = 256
+# Users generate tables from plain seeds too, and a sample from the same numbers would be biased.
+SAMPLE_STREAM = 0x5A3F
 # With fewer rows than this, full decay would outweigh them: it could not learn even XOR.
 FULL_DECAY_ROWS = 200
 
@@ -122,15 +124,17 @@ def _table_problem(dataset: Dataset, inputs_of: InputsOf, inputs: int, seed: int
 def _table_settings(patterns: Patterns) -> CasperSettings:
     """The gradient is summed over rows, so a fixed decay counts for less the more there are."""
     regression = patterns.loss == Loss.SQUARED
-    share = min(len(patterns) / FULL_DECAY_ROWS, 1)
-    return CasperSettings(
+    settings = CasperSettings(
         tower_size=TOWER_SIZE,
-        decay=0.1 * share,
-        ridge=(0.03 if regression else 0.2) * share,
+        decay=0.1,
+        ridge=0.01 if regression else 0.07,
+        lasso=0.03 if regression else 0.2,
         relative_decay=regression,
+        new_weights=0.7,
         max_periods=5,
         backfit_towers=3,
     )
+    return settings.with_decay_times(min(len(patterns) / FULL_DECAY_ROWS, 1))
 
 
 def sample(rows: Rows, count: int, seed: int) -> Rows:
@@ -140,6 +144,6 @@ def sample(rows: Rows, count: int, seed: int) -> Rows:
     chances = np.full(len(rows), count / len(rows))
     if rows.targets.ndim == 1:
         chances = np.clip(RARE_ROWS / np.bincount(rows.targets)[rows.targets], chances, 1)
-    kept = np.random.default_rng(seed).random(len(rows)) < chances
+    kept = np.random.default_rng((seed, SAMPLE_STREAM)).random(len(rows)) < chances
     weights = rows.weights[kept] / chances[kept]
     return replace(rows[kept], weights=weights / weights.mean())

@@ -17,8 +17,8 @@ from casper_hw.train.updates import Schedule, State, update
 class RpropSettings:
     """`decay` is the paper's D, and `noise` and `noise_threshold` are its k1 and k2.
 
-    Annealing takes the decay no lower than the share `decay_floor` of D, and `ridge` is a plain
-    weight decay that is never annealed. The paper has neither.
+    Annealing takes the decay no lower than the share `decay_floor` of D, and `ridge` and `lasso`
+    are L2 and L1 penalties that are never annealed. The paper has none of the three.
 
     With a `momentum_step`, momentum takes RPROP's place, and that step anneals at `momentum_rate`.
     It is for rounded weights, whose gradients change sign so often that RPROP's steps vanish.
@@ -27,6 +27,7 @@ class RpropSettings:
     decay: float = 0
     decay_floor: float = 0
     ridge: float = 0
+    lasso: float = 0
     noise: float = 0.8
     noise_threshold: float = 0.4
     largest_step: float = 50
@@ -82,6 +83,7 @@ class Rprop:
             float(settings.decay),
             float(settings.decay_floor),
             float(settings.ridge),
+            float(settings.lasso),
             float(settings.largest_step),
             float(settings.noise),
             float(settings.noise_threshold),

@@ -75,10 +75,10 @@ class Trials:
             yield replace(settings, tower_size=TALL_TOWER), most
             settings = self._chosen().settings
         if self.options.algorithm == "casper":
-            weaker = _with_decay(settings, 1 / DECAY_FACTOR)
+            weaker = settings.with_decay_times(1 / DECAY_FACTOR)
             yield weaker, most
             if least_error(self.candidates).settings != weaker:
-                yield _with_decay(settings, DECAY_FACTOR), most
+                yield settings.with_decay_times(DECAY_FACTOR), most
         for _ in range(RESTARTS):
             chosen = self._chosen()
             if chosen.network.hidden:
@@ -125,7 +125,3 @@ class Trials:
                 f"Growth reached its limit of work at {hidden} neurons; --max-neurons lifts it"
             )
         return spent
-
-
-def _with_decay(settings: CasperSettings, factor: float) -> CasperSettings:
-    return replace(settings, decay=settings.decay * factor, ridge=settings.ridge * factor)

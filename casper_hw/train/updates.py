@@ -9,6 +9,8 @@ from casper_hw.network.lanes import inlined
 
 STEP_UP, STEP_DOWN = 1.2, 0.5
 SMALLEST_STEP = 1e-6
+# The lasso's pull fades for weights smaller than this, so that it has no jump at zero.
+LASSO_CORNER = 0.01
 # The annealing terms are 2 ** (-rate * epochs since the last neuron was added).
 DECAY_RATE, NOISE_RATE = 0.01, 0.03
 # After this many epochs both terms are too small to matter. Smaller still, they would be slow.
@@ -36,6 +38,7 @@ class Schedule(NamedTuple):
     decay: float
     decay_floor: float
     ridge: float
+    lasso: float
     largest_step: float
     noise: float
     noise_threshold: float
@@ -52,9 +55,15 @@ def update(gradient: Floats, state: State, schedule: Schedule, epoch: int) -> No
     weights, real = state.weights, state.weights.dtype.type
     clock = min(schedule.clock + epoch, COLD)
     annealed = max(np.exp2(-DECAY_RATE * clock), schedule.decay_floor)
-    decay, ridge = real(schedule.decay * annealed), real(schedule.ridge)
+    decay, ridge, lasso = (
+        real(schedule.decay * annealed),
+        real(schedule.ridge),
+        real(schedule.lasso),
+    )
     for index in range(len(weights)):
-        gradient[index] += (decay * abs(weights[index]) + ridge) * weights[index]
+        size = abs(weights[index])
+        pull = decay * size + ridge + lasso / (size + real(LASSO_CORNER))
+        gradient[index] += pull * weights[index]
     if schedule.momentum_step:
         heat = max(np.exp2(-schedule.momentum_rate * clock), COLDEST_STEP)
         _momentum(gradient, state, schedule.momentum_step * heat)
