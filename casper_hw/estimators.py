@@ -55,6 +55,7 @@ class _Casper(BaseEstimator):  # type: ignore[misc]
     weight_bits: int | None = None
     activation_bits: int | None = None
     tolerance: float | None = None
+    effort: float = 1
     max_luts: int | None = None
     max_latency: int | None = None
     min_score: float | None = None
@@ -182,7 +183,8 @@ class _Casper(BaseEstimator):  # type: ignore[misc]
         return within_latency(model, self._options(Budget))
 
     def _options(self, kind: Any, **given: Any) -> Any:
-        own = {field.name: getattr(self, field.name, None) for field in fields(kind)}
+        """The group of options that takes its fields from the parameters of the same names."""
+        own = {f.name: getattr(self, f.name, f.default) for f in fields(kind)}
         return _checked(kind, **own | given)
 
 
@@ -257,6 +259,7 @@ class CasperRegressor(RegressorMixin, _Casper):  # type: ignore[misc]
     """
 
     output_formats: Mapping[str, str] | None = None
+    max_error: float | None = None
 
     def predict(self, X: Any) -> Floats:
         """The core's answers in the targets' units, shaped as `y` was."""
