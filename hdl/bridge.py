@@ -9,15 +9,16 @@ from amaranth.lib.wiring import In, Out
 from casper_hw.model import Model
 from casper_hw.rtl.axis_fields import beat_bytes, fields_of
 from casper_hw.rtl.core import timing
+from casper_hw.rtl.loadable_map import WORD_BYTES
 from casper_hw.rtl.pins import pins_of
 from casper_hw.rtl.ports import is_clocked, ports_of, reset_of
-from hdl.host import WORD_BYTES, Command
+from hdl.host import Command
 from hdl.uart import Receiver, Transmitter
 
 RESET_CYCLES = 15
 
 
-class UartBridge(wiring.Component):
+class UartBridge(wiring.Component):  # type: ignore[misc]
     """Answers the requests of `hdl.host.Link`, one at a time.
 
     After `silence` cycles with nothing on the line, it gives up the request in hand. So a lost
@@ -25,9 +26,6 @@ class UartBridge(wiring.Component):
 
     Members: the pins `rx` and `tx`.
     """
-
-    rx: In(1, init=1)
-    tx: Out(1, init=1)
 
     def __init__(self, model: Model, *, divisor: int, silence: int) -> None:
         self._model, self._divisor = model, divisor
@@ -41,7 +39,7 @@ class UartBridge(wiring.Component):
         self._request = Signal(8 * max(self._request_bytes.values()))
         self._reply = Signal(8 * max(beat_bytes(self._outputs), WORD_BYTES + 1))
         self._bytes_left = Signal(range(max(len(self._request), len(self._reply)) // 8 + 1))
-        super().__init__()
+        super().__init__({"rx": In(1, init=1), "tx": Out(1, init=1)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -31,7 +31,7 @@ TOP = "uart_top"
 SILENCE_SECONDS = 0.1
 
 
-class BoardTop(Elaboratable):
+class BoardTop(Elaboratable):  # type: ignore[misc]
     """The bridge on the board's own clock and UART pins."""
 
     def __init__(self, model: Model) -> None:

@@ -10,15 +10,12 @@ from amaranth.lib.wiring import In, Out
 FRAME_BITS = 10
 
 
-class Receiver(wiring.Component):
+class Receiver(wiring.Component):  # type: ignore[misc]
     """Members: the pin `rx`, and `o`, which is valid for one cycle for each well-framed byte."""
-
-    rx: In(1, init=1)
-    o: Out(stream.Signature(8, always_ready=True))
 
     def __init__(self, divisor: int) -> None:
         self._divisor = divisor
-        super().__init__()
+        super().__init__({"rx": In(1, init=1), "o": Out(stream.Signature(8, always_ready=True))})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -44,15 +41,12 @@ class Receiver(wiring.Component):
         return m
 
 
-class Transmitter(wiring.Component):
+class Transmitter(wiring.Component):  # type: ignore[misc]
     """Members: `i`, a stream of bytes, and the pin `tx`."""
-
-    i: In(stream.Signature(8))
-    tx: Out(1, init=1)
 
     def __init__(self, divisor: int) -> None:
         self._divisor = divisor
-        super().__init__()
+        super().__init__({"i": In(stream.Signature(8)), "tx": Out(1, init=1)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from casper_hw.arrays import Flags, Floats, Integers
-from casper_hw.fixed.network import Neuron, Table
+from casper_hw.fixed.network import Neuron
 from casper_hw.model import Model
 from casper_hw.verify.probe import Probe, Trace
 
 ROUNDS = 3
-MOST_CANDIDATES = 6000
+FEWEST_CANDIDATES, MOST_CANDIDATES = 300, 6000
 # A round's budgets: connections times rows, and connections visited in trying faults.
 ROUND_WORK = 3e7
 FAULT_CONNECTIONS = 10_000
@@ -29,7 +29,7 @@ def directed_codes(
     """At most `most` rows of port codes, bred from the seeds."""
     search = _Search(Probe(model), chance)
     kept = seeds
-    for _ in range(ROUNDS):
+    for _ in range(search.rounds):
         candidates = np.concatenate([kept, search.offspring(np.concatenate([kept, seeds]))])
         kept = candidates[search.best_rows(candidates)[:most]]
     return kept
@@ -49,7 +49,8 @@ class _Search:
                 break
             self.tried.add(number)
         work = min(spent, FAULT_CONNECTIONS) + 10 * sizes.sum()
-        self.rows = int(np.clip(ROUND_WORK / work, 300, MOST_CANDIDATES))
+        self.rows = int(np.clip(ROUND_WORK / work, FEWEST_CANDIDATES, MOST_CANDIDATES))
+        self.rounds = ROUNDS if self.rows > FEWEST_CANDIDATES else 1
 
     def offspring(self, parents: Integers) -> Integers:
         """Neighbours of the parents, rows at the neurons' edges, and rows on class boundaries."""
@@ -80,8 +81,7 @@ class _Search:
         for number, neuron in enumerate(probe.neurons):
             sums = trace.sums[number]
             codes = _code_items(neuron, sums)
-            tables = [c for c in neuron.connections if isinstance(c, Table)]
-            entries = [probe.entry_numbers(table, trace) for table in tables]
+            entries = probe.entry_numbers(number, trace)
             for direction in (1, -1):
                 tried = number in self.tried
                 steps = probe.steps_to_show(trace, number, direction) if tried else margins
@@ -109,7 +109,8 @@ class _Search:
 
         def is_under(codes: Integers, pairs: Integers) -> Flags:
             found = self.probe.trace(codes).sums >> self.probe.shifts
-            return np.less(found[chosen[pairs], np.arange(len(pairs))], aims[pairs])
+            below: Flags = found[chosen[pairs], np.arange(len(pairs))] < aims[pairs]
+            return below
 
         firsts = rows[order[chosen, self.chance.integers(under)]]
         seconds = rows[order[chosen, self.chance.integers(under, len(rows))]]
@@ -162,7 +163,8 @@ def _code_items(neuron: Neuron, sums: Integers) -> Integers:
     edge_items = 2 * EDGE + 2
     near_edge = [place <= EDGE, place >= last - EDGE]
     at_edge = [place + EDGE + 1, place - last + EDGE + edge_items]
-    return np.select(near_edge, at_edge, (place >> run_bits) + 2 * edge_items)
+    items: Integers = np.select(near_edge, at_edge, (place >> run_bits) + 2 * edge_items)
+    return items
 
 
 def _to_next_code(neuron: Neuron, sums: Integers, direction: int) -> Floats:

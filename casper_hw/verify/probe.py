@@ -1,5 +1,6 @@
 """Looks inside the integer model: each sum, and how small a fault in it would reach a port."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,11 @@ from msgspec.structs import replace
 
 from casper_hw.arrays import Floats, Integers
 from casper_hw.fixed.evaluate import evaluate
-from casper_hw.fixed.network import FixedNetwork, Neuron, Range, Table, Weight
+from casper_hw.fixed.network import Connection, FixedNetwork, Neuron, Range, Table, Weight
+from casper_hw.fixed.ranges import sum_range
 from casper_hw.model import Model
 from casper_hw.scoring import class_scores, classes
 
-UNBOUNDED = Range(-(1 << 62), 1 << 62)
 UNSEEN = 1e6
 
 
@@ -24,97 +25,134 @@ class Trace:
 
 
 class Probe:
-    """Neurons are numbered as in `FixedNetwork.neurons`. All arithmetic is `evaluate`'s own."""
+    """Numbers the neurons as `FixedNetwork.neurons` does.
+
+    It does no arithmetic of its own, but evaluates networks whose outputs are what it wants to see.
+    """
 
     def __init__(self, model: Model) -> None:
-        network = model.network
-        self.network = network
+        self.network = network = model.network
         self.neurons = network.neurons
-        self.ports = len(network.ports)
-        self.first_output = len(self.neurons) - len(network.outputs)
-        self.ranges = (*network.code_ranges(), *(n.code_range for n in network.outputs))
         self.picks_class = bool(model.schema.labels) and not model.core.scores
         self.shifts = np.array([[neuron.shift] for neuron in self.neurons])
-        self.sources = [{s for c in n.connections for s in c.sources} for n in self.neurons]
+        self._ports = len(network.ports)
+        self._first_output = len(self.neurons) - len(network.outputs)
+        self._ranges = [*network.code_ranges(), *(n.code_range for n in network.outputs)]
+        self._sources = [_sources(neuron.connections) for neuron in self.neurons]
+        self._sums = tuple(map(self._sum_of, self.neurons))
+        copies = (Neuron(0, (Weight(v, 1),), 0, codes) for v, codes in enumerate(self._ranges))
+        self._open = FixedNetwork(network.ports, self.neurons, (), (*copies, *self._sums))
 
     def trace(self, codes: Integers) -> Trace:
-        trace = Trace(
-            np.zeros((len(self.ranges), len(codes)), np.int64),
-            np.zeros((len(self.neurons), len(codes)), np.int64),
-        )
-        trace.values[: self.ports] = codes.T
-        for number in range(len(self.neurons)):
-            self._update(trace, number)
-        return trace
+        return Trace(*np.split(_lines(self._open, codes), [len(self._ranges)]))
 
     def winners(self, codes: Integers) -> Integers:
-        return classes(evaluate(self.network, codes))
+        return classes(_lines(self.network, codes).T)
 
-    def entry_numbers(self, table: Table, trace: Trace) -> Integers:
-        numbered = replace(table, entries=tuple(range(len(table.entries))))
-        return _alone(Neuron(0, (numbered,), 0, UNBOUNDED), self.ranges, trace.values)
+    def entry_numbers(self, number: int, trace: Trace) -> list[Integers]:
+        """The entry that each row reads, in each of a neuron's tables."""
+        tables = [c for c in self.neurons[number].connections if isinstance(c, Table)]
+        numbered = [
+            Neuron(0, (Table(t.taps, tuple(range(len(t.entries)))),), 0, Range(0, len(t.entries)))
+            for t in tables
+        ]
+        return list(self._part([], numbered, trace.values, {})) if numbered else []
 
     def readers(self, number: int) -> list[int]:
         """The neurons that a fault in this one's code can reach."""
-        reached = {self.ports + number}
+        reached = {self._ports + number}
         for later in range(number + 1, len(self.neurons)):
-            if self.sources[later] & reached:
-                reached.add(self.ports + later)
-        return sorted(value - self.ports for value in reached)[1:]
+            if self._sources[later] & reached:
+                reached.add(self._ports + later)
+        return sorted(value - self._ports for value in reached)[1:]
 
     def steps_to_show(self, trace: Trace, number: int, direction: int) -> Floats:
         """For each row, how many codes wrong a neuron must be before an output port is wrong.
 
         One step is tried. If that does not show, the answer is estimated from how near it came.
         """
-        faulty = Trace(trace.values.copy(), trace.sums.copy())
-        value, limits = faulty.values[self.ports + number], self.ranges[self.ports + number]
-        np.clip(value + direction, limits.low, limits.high, out=value)
-        faulty.sums[number] += direction << self.neurons[number].shift
-        for reader in self.readers(number):
-            self._update(faulty, reader)
-        shown = (self._answers(faulty) != self._answers(trace)).any(axis=1)
+        codes, levels = self._outputs(trace)
+        wrong_codes, wrong_levels = self._outputs(self._with_fault(trace, number, direction))
         if self.picks_class:
-            winners = self._answers(trace)
-            before = self._leads(trace, winners)
-            closing = before - self._leads(faulty, winners)
+            winners = classes(codes)
+            shown = winners != classes(wrong_codes)
+            room = _leads(levels, winners)
+            closing = room - _leads(wrong_levels, winners)
         else:
-            before = np.ones((1, 1))
-            closing = np.abs(self._levels(faulty) - self._levels(trace))
-        estimates = (np.abs(before) + 1 / UNSEEN) / np.maximum(closing, 1 / UNSEEN**2)
+            shown = (codes != wrong_codes).any(axis=1)
+            room, closing = np.ones((1, 1)), np.abs(wrong_levels - levels)
+        estimates = (np.abs(room) + 1 / UNSEEN) / np.maximum(closing, 1 / UNSEEN**2)
         return np.where(shown, 1, 2 + np.minimum(estimates.min(axis=1), UNSEEN))
 
     def margins(self, trace: Trace) -> Floats:
         """The winning class's lead in output codes: a cheap stand-in for `steps_to_show`."""
+        codes, levels = self._outputs(trace)
         if not self.picks_class:
-            return np.ones(trace.values.shape[1])
-        lead: Floats = np.sort(self._leads(trace, self._answers(trace)), axis=1)[:, 1]
+            return np.ones(len(codes))
+        lead: Floats = np.sort(_leads(levels, classes(codes)), axis=1)[:, 1]
         return 1 + np.abs(lead)
 
-    def _leads(self, trace: Trace, winners: Integers) -> Floats:
-        levels = self._levels(trace)
-        # A lone output wins from its code 1 upwards.
-        scores = class_scores(levels - 1 if levels.shape[1] == 1 else levels)
-        leads: Floats = np.take_along_axis(scores, winners, axis=1) - scores
-        return leads
+    def _outputs(self, trace: Trace) -> tuple[Integers, Floats]:
+        """The outputs' codes (rows, outputs), and their sums in codes but not yet rounded."""
+        last = slice(-len(self.network.outputs), None)
+        return trace.values[last].T, (trace.sums[last] / 2.0 ** self.shifts[last]).T
 
-    def _levels(self, trace: Trace) -> Floats:
-        """The outputs' sums (rows, outputs), in codes but not yet rounded."""
-        levels: Floats = (trace.sums / 2.0**self.shifts)[self.first_output :].T
-        return levels
+    def _with_fault(self, trace: Trace, number: int, direction: int) -> Trace:
+        """The outputs alone, with one neuron's code one step wrong."""
+        first, value = self._first_output, self._ports + number
+        limits = self._ranges[value]
+        wrong = np.clip(trace.values[value] + direction, limits.low, limits.high)
+        if number >= first:
+            outputs = Trace(trace.values[self._ports + first :].copy(), trace.sums[first:].copy())
+            outputs.values[number - first] = wrong
+            outputs.sums[number - first] += direction << self.neurons[number].shift
+            return outputs
+        hidden = [reader for reader in self.readers(number) if reader < first]
+        wanted = self.network.outputs + self._sums[first:]
+        return Trace(*np.split(self._part(hidden, wanted, trace.values, {value: wrong}), 2))
 
-    def _answers(self, trace: Trace) -> Integers:
-        outputs = trace.values[self.ports + self.first_output :].T
-        return classes(outputs)[:, None] if self.picks_class else outputs
+    def _part(
+        self,
+        hidden: Sequence[int],
+        outputs: Sequence[Neuron],
+        values: Integers,
+        changed: Mapping[int, Integers],
+    ) -> Integers:
+        """Runs some neurons again, with all else that they read given to them as ports."""
+        neurons = [*(self.neurons[number] for number in hidden), *outputs]
+        own = [self._ports + number for number in hidden]
+        given = sorted(_sources([c for n in neurons for c in n.connections]) - set(own)) or [0]
+        places = {value: place for place, value in enumerate(given + own)}
+        moved = tuple(
+            replace(neuron, connections=tuple(_renumbered(c, places) for c in neuron.connections))
+            for neuron in neurons
+        )
+        ports = tuple(self._ranges[value] for value in given)
+        codes = np.column_stack([changed.get(value, values[value]) for value in given])
+        return _lines(FixedNetwork(ports, moved[: len(own)], (), moved[len(own) :]), codes)
 
-    def _update(self, trace: Trace, number: int) -> None:
-        neuron = self.neurons[number]
-        bare = Neuron(neuron.bias, neuron.connections, 0, UNBOUNDED)
-        trace.sums[number] = _alone(bare, self.ranges, trace.values)
-        rest = replace(neuron, bias=0, connections=(Weight(0, 1),))
-        trace.values[self.ports + number] = _alone(rest, (UNBOUNDED,), trace.sums[number][None])
+    def _sum_of(self, neuron: Neuron) -> Neuron:
+        return Neuron(neuron.bias, neuron.connections, 0, sum_range(neuron, self._ranges))
 
 
-def _alone(neuron: Neuron, ranges: tuple[Range, ...], values: Integers) -> Integers:
-    """One neuron's code, with every value that it may read given as a port."""
-    return evaluate(FixedNetwork(ranges, (), (), (neuron,)), values.T)[:, 0]
+def _lines(network: FixedNetwork, codes: Integers) -> Integers:
+    """(outputs, rows). Never compiled, since a first build should not wait for the compiler."""
+    return np.ascontiguousarray(evaluate(network, codes, compiled=False).T)
+
+
+def _leads(levels: Floats, winners: Integers) -> Floats:
+    """The winner's lead over each class. A lone output wins from its code 1 upwards."""
+    scores = class_scores(levels - 1 if levels.shape[1] == 1 else levels)
+    leads: Floats = np.take_along_axis(scores, winners[:, None], axis=1) - scores
+    return leads
+
+
+def _sources(connections: Sequence[Connection]) -> set[int]:
+    return {source for connection in connections for source in connection.sources}
+
+
+def _renumbered(connection: Connection, places: Mapping[int, int]) -> Connection:
+    if isinstance(connection, Weight):
+        return Weight(places[connection.source], connection.weight)
+    taps = tuple(replace(tap, source=places[tap.source]) for tap in connection.taps)
+    return replace(connection, taps=taps)

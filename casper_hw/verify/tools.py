@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
@@ -135,7 +136,11 @@ def _install(tool: Tool, progress: Progress) -> None:
             return
         shutil.rmtree(prefix, ignore_errors=True)
         try:
-            asyncio.run(_fetch(tool.packages, prefix, home / "downloads"))
+            # A notebook's thread already has an event loop, and cannot start another.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(
+                    asyncio.run, _fetch(tool.packages, prefix, home / "downloads")
+                ).result()
         except Exception as error:  # rattler's errors share no narrower base
             cause = " ".join(str(error).split())
             raise _missing(tool, f"installing it from conda-forge failed ({cause})") from error
@@ -164,7 +169,8 @@ async def _fetch(packages: tuple[str, ...], prefix: Path, downloads: Path) -> No
 
 
 def _missing(tool: Tool, reason: str) -> ToolError:
+    version = f" ({'.'.join(map(str, tool.oldest))} or newer)" if tool.oldest else ""
     return ToolError(
-        f"No usable {tool.program} was found for {tool.purpose}, and {reason}. "
+        f"No usable {tool.program}{version} was found for {tool.purpose}, and {reason}. "
         f"Install it with `sudo apt install {tool.apt}` or `brew install {tool.brew}`."
     )

@@ -111,6 +111,11 @@ end"""
             {"logic": ONE_STAGE_MORE, "out_valid": "v", "out_y0": "y0", "out_y1": "y1"},
             "the latency is 4 cycles, and the report says 3",
         ),
+        (
+            {"logic": "reg was; always @(posedge clk) was <= rst;"}
+            | {"out_valid": "good_out_valid | was"},
+            "high straight after a reset",
+        ),
         ({"logic": "nonsense"}, "does not compile: fault.v"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -81,6 +81,9 @@ class Driver(Clocked):
         if self.spec.reset_is_asynchronous:
             assert str(self.dut.m_axis_tvalid.value) == "0", "TVALID is not low during the reset"
 
+    def after_reset(self) -> None:
+        assert str(self.dut.m_axis_tvalid.value) == "0", "TVALID is not low after the reset"
+
     def rest(self) -> None:
         self.dut.s_axis_tvalid.value = 0
 

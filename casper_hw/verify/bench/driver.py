@@ -70,6 +70,7 @@ class Clocked(Base):
         await FallingEdge(self.dut.clk)
         self.reset_pin.value = 1 - self.spec.reset_level
         await RisingEdge(self.dut.clk)
+        self.after_reset()
         for extension in self.spec.extensions:
             await import_module(f".{extension}", __package__).prepare(self)
 
@@ -78,6 +79,9 @@ class Clocked(Base):
 
     def during_reset(self) -> None:
         """Called with the reset asserted, before any clock edge has seen it."""
+
+    def after_reset(self) -> None:
+        """Called at the first clock edge after the reset, with the outputs that it left."""
 
     def rest(self) -> None:
         """Called after the edge of reset, to stop offering rows."""

@@ -1,6 +1,7 @@
 """The command line of a bundle's sim/run.py."""
 
 import argparse
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -13,6 +14,8 @@ from .spec import SIM_FOLDER, VECTORS_FILE, load_spec, read_rows
 def main() -> int:
     """Exit status 0 if the core passed, 1 if it failed, and 2 with no simulator."""
     arguments = _parser().parse_args()
+    # As an exception, a request to stop also ends the simulator and removes its folder.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     spec = load_spec()
     modules = [f"{__package__}.{module}" for module in ("tests", *spec.extensions)]
     with tempfile.TemporaryDirectory(prefix="casper-hw-sim-") as work:

@@ -75,6 +75,9 @@ class Driver(Clocked):
         else:
             assert valid == self.valid_before_reset, "the synchronous reset acted between edges"
 
+    def after_reset(self) -> None:
+        assert self._output() is None, "out_valid was high straight after a reset"
+
     def rest(self) -> None:
         self._show(True, False, (0,) * len(self.spec.inputs))
 
