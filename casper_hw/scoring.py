@@ -17,7 +17,9 @@ def class_scores(outputs: Floats | Integers) -> Floats:
 
 def classes(outputs: Floats | Integers) -> Integers:
     """The first largest score wins. So a lone output, whose offset is 0, picks 1 if positive."""
-    winners: Integers = class_scores(outputs).argmax(axis=1)
+    if outputs.shape[1] == 1:
+        return (outputs[:, 0] > 0).astype(np.int64)
+    winners: Integers = outputs.argmax(axis=1)
     return winners
 
 

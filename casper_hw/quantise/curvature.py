@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from casper_hw.arrays import Flags, Floats, Integers
 from casper_hw.network.arithmetic import Arithmetic
@@ -21,6 +22,10 @@ from casper_hw.train.patterns import Patterns
 MOST_SAMPLES = 4096
 # With more weights than this, each neuron's are taken apart from the others'.
 LARGEST_BLOCK = 1000
+# Then this many conjugate gradient steps bring the neurons together again.
+CONJUGATE_STEPS = 8
+# Float rounding can leave a curvature this share of its largest entry below zero.
+ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,18 @@ class Block:
 
     places: Integers
     matrix: Floats
+
+    def root(self, damping: Floats | float) -> "Block":
+        """An upper triangular U such that `U.T @ U` is the inverse of the damped curvature.
+
+        Its lower right corners are the same for the later weights alone.
+        """
+        damped = self.matrix + np.eye(len(self.places)) * (damping + ROUNDING * self.matrix.max())
+        lower, _ = dtrtri(np.linalg.cholesky(damped[::-1, ::-1]), lower=True)
+        return Block(self.places, np.ascontiguousarray(lower[::-1, ::-1]))
+
+    def after(self, count: int) -> "Block":
+        return Block(self.places[count:], self.matrix[count:, count:])
 
 
 @dataclass(frozen=True)
@@ -44,6 +61,32 @@ class Curvature:
         if len(places) > LARGEST_BLOCK:
             groups = np.split(places, np.cumsum(free.sum(axis=1))[:-1])
         return [self._block(group) for group in groups if len(group)]
+
+    def step(self, gradient: Floats, damping: float, roots: list[Block]) -> Floats:
+        """The damped Newton step for the weights in `roots`, which come from `Block.root`."""
+
+        def by_blocks(slopes: Floats) -> Floats:
+            moves = np.zeros_like(slopes)
+            for root in roots:
+                moves.flat[root.places] = root.matrix.T @ (root.matrix @ slopes.flat[root.places])
+            return moves
+
+        rest = -gradient
+        direction = by_blocks(rest)
+        if len(roots) == 1:
+            return direction
+        change, size = np.zeros_like(rest), np.vdot(rest, direction)
+        for _ in range(CONJUGATE_STEPS):
+            effects = (direction @ self.values * self.deltas).sum(axis=0)
+            curved = self.deltas * effects @ self.values.T + damping * direction
+            if size <= 0:
+                break
+            length = size / np.vdot(direction, curved)
+            change, rest = change + length * direction, rest - length * curved
+            fresh = by_blocks(rest)
+            size, before = np.vdot(rest, fresh), size
+            direction = fresh + size / before * direction
+        return change
 
     def _block(self, places: Integers) -> Block:
         neurons, columns = np.divmod(places, len(self.values))

@@ -50,7 +50,7 @@ class Goal:
     def is_met(self, model: Model) -> bool:
         outputs = model.outputs(self._codes)
         return (
-            self._gap(model, outputs) <= self._allowed_gap
+            self.gap(model) <= self._allowed_gap
             and bool(np.all(self._errors(outputs) <= self._allowed))
             and all(self._reaches(model, *floor) for floor in self._floors)
         )
@@ -64,16 +64,19 @@ class Goal:
         The model's tolerance stays as it is, so verification still reports a miss.
         """
         goal, outputs = copy.copy(self), finest.outputs(self._codes)
-        goal._allowed_gap = max(self._allowed_gap, self._gap(finest, outputs) * (1 + ERROR_GROWTH))
+        goal._allowed_gap = max(self._allowed_gap, self.gap(finest) * (1 + ERROR_GROWTH))
         errors = np.maximum(self._errors(outputs), self._errors(self.twins_answers))
         goal._allowed = self._allowed_errors(errors)
         goal._floors = [floor for floor in self._floors if self._reaches(finest, *floor)]
         return goal
 
-    def _gap(self, model: Model, outputs: Floats) -> float:
+    def gap(self, model: Model) -> float:
         """Training rows are answered more surely than others, so validation rows count apart."""
-        pairs = (outputs, self.twins_answers), (model.outputs(self._unseen), self._unseen_answers)
-        return max(scoring.float_gap(self._schema, *pair).rms for pair in pairs)
+        pairs = (self._codes, self.twins_answers), (self._unseen, self._unseen_answers)
+        return max(
+            scoring.float_gap(self._schema, model.outputs(codes), answers).rms
+            for codes, answers in pairs
+        )
 
     def _reaches(self, model: Model, rows: Rows, floor: float) -> bool:
         return scoring.score(self._schema, model.outputs(rows.codes), rows) >= floor

@@ -12,6 +12,7 @@ from casper_hw.progress import Progress
 from casper_hw.quantise.assemble import model_of
 from casper_hw.quantise.outputs import in_training_units
 from casper_hw.quantise.quantiser import Quantiser
+from casper_hw.quantise.refit import refit
 from casper_hw.quantise.request import Request
 from casper_hw.quantise.steering import too_large, too_slow, within_budget
 from casper_hw.quantise.subject import Subject
@@ -30,6 +31,9 @@ DEFAULT_LENGTHS = Lengths(weight_bits=12, activation_bits=10)
 HIDDEN_REACH, INPUT_REACH = 16, 8
 # An input has whole bits and an activation has none, so its word is longer, up to one multiplier's.
 INPUT_WHOLE_BITS = 3
+REFIT_STEPS = 30
+# Rounding at short lengths is partly luck, so it is tried with free digits and with cheap ones.
+PRICES_TRIED = (0, 1e-7)
 
 
 @dataclass(frozen=True)
@@ -68,19 +72,31 @@ def grow_in_fixed_point(
     reach = words.weight_reach
     network = Network(network.towers, np.clip(network.weights, -reach, reach))
     twin = Network(network.towers, network.weights * words.gains)
-    model = model_of(subject, twin, network, kept, words, request)
-    quantiser = Quantiser(subject, twin, request, kept)
-    if not quantiser.goal.is_met(model):
-        trained_on = quantiser.at(words)
-        # A regression grew towards standardised targets, and not in its output ports' own steps.
-        if not subject.schema.labels or (
-            quantiser.goal.is_met(trained_on)
-            and _score(subject, trained_on) >= _score(subject, model)
-        ):
-            model = trained_on
+    as_grown = model_of(subject, twin, network, kept, words, request)
+    model = _closest(subject, twin, words, as_grown, request)
     if too_large(model, request.budget) or too_slow(model, request.budget):
         model = within_budget(subject, twin, request, progress)
     return model, grown
+
+
+def _closest(
+    subject: Subject, twin: Network, words: Words, grown: Model, request: Request
+) -> Model:
+    """The grown model if it keeps to its twin, or else the closest that training on can make.
+
+    Growth leaves weights on the edges between their steps, and nothing holds it to the twin.
+    """
+    quantiser = Quantiser(subject, twin, request, twin.connected)
+    if quantiser.goal.is_met(grown):
+        return grown
+    options = [(quantiser.goal.gap(grown), grown)]
+    for each in (twin, refit(twin, subject.train, twin.connected, REFIT_STEPS, words.weight_reach)):
+        quantiser = Quantiser(subject, each, request, twin.connected)
+        for price in PRICES_TRIED:
+            model = quantiser.at(words, price)
+            if _score(subject, model) >= _score(subject, grown) or not subject.schema.labels:
+                options.append((quantiser.goal.gap(model), model))
+    return min(options, key=lambda option: option[0])[1]
 
 
 def _score(subject: Subject, model: Model) -> float:

@@ -47,7 +47,8 @@ def _cut(network: Network, patterns: Patterns) -> Network:
 def _surgery(weights: Floats, block: Block, damping: float) -> Floats:
     """Zeroes the weights that cost least once the others have made up for them, one by one."""
     values = weights.flat[block.places]
-    inverse = np.linalg.inv(block.matrix + damping * np.eye(len(values)))
+    root = block.root(damping).matrix
+    inverse = root.T @ root
     spread = np.diag(inverse).copy()
     open_to_cut = block.places % weights.shape[1] > 0
     cuts = np.zeros((math.ceil(SHARE_PER_ROUND * open_to_cut.sum()), len(values)))

@@ -40,13 +40,11 @@ def refit(
 ) -> Network:
     """Trains the `free` weights, none of which may grow past its limit."""
     point = Point(network, patterns)
-    blocks = point.curvature().blocks(free)
-    ridge = likely_ridge(point, blocks)
+    ridge = likely_ridge(point, point.curvature().blocks(free))
     damping = FIRST_DAMPING * point.loss + ridge
-    for step in range(steps):
-        blocks = point.curvature().blocks(free) if step else blocks
+    for _ in range(steps):
         before = _cost(point, ridge)
-        point, damping = _step(point, blocks, ridge, damping, limits)
+        point, damping = _step(point, free, ridge, damping, limits)
         if damping > MOST_DAMPING or (
             damping < ridge and _cost(point, ridge) > before * (1 - STALL)
         ):
@@ -59,16 +57,16 @@ def _cost(point: Point, ridge: float) -> float:
 
 
 def _step(
-    point: Point, blocks: list[Block], ridge: float, damping: float, limits: Floats | float
+    point: Point, free: Flags, ridge: float, damping: float, limits: Floats | float
 ) -> tuple[Point, float]:
     """Raises the damping until a step helps, and returns the damping to try next."""
     weights, gradient = point.network.weights, point.gradient()
+    curvature = point.curvature()
+    blocks = curvature.blocks(free)
     gradient[:, 1:] += ridge * weights[:, 1:]
     while damping <= MOST_DAMPING:
-        change = np.zeros_like(weights)
-        for block in blocks:
-            damped = block.matrix + (ridge + damping) * np.eye(len(block.places))
-            change.flat[block.places] = -np.linalg.solve(damped, gradient.flat[block.places])
+        roots = [block.root(ridge + damping) for block in blocks]
+        change = curvature.step(gradient, ridge + damping, roots)
         moved = point.moved(np.clip(weights + change, -limits, limits) - weights)
         if _cost(moved, ridge) < _cost(point, ridge):
             return moved, damping / 3

@@ -8,11 +8,10 @@ exactly the hardware's, so they also make up for rounded inputs, sums and activa
 
 import itertools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from casper_hw.arrays import Flags, Floats, Integers
+from casper_hw.arrays import Flags, Floats
 from casper_hw.network.network import Network
 from casper_hw.quantise.curvature import Block, Curvature, Point
 from casper_hw.quantise.words import Words
@@ -30,88 +29,70 @@ OWN_DAMPING, MOST_OWN_DAMPING = 100, 0.005
 CARRY_BITS = 2
 
 
-@dataclass(frozen=True)
-class _Queue:
-    """A block's weights in the order that they are fixed, with the biases last.
-
-    `root` is upper triangular, and `root.T @ root` is the inverse curvature. Its lower right
-    corners give the same for the weights that are still free.
-    """
-
-    places: Integers
-    root: Floats
-    weights: int
-
-    def fixed_by(self, share: float) -> int:
-        return round(share * self.weights)
-
-
 class Rounder:
     """Rounds one network at any word lengths and price, from one measure of its curvature."""
 
     def __init__(self, network: Network, kept: Flags, curvature: Curvature) -> None:
-        self.network, self.kept = network, kept
+        self._network, self._kept, self._curvature = network, kept, curvature
         self._blocks = [self._ordered(block) for block in curvature.blocks(kept)]
 
     def _ordered(self, block: Block) -> Block:
-        """Neuron by neuron, so that later neurons can make up for earlier ones."""
-        order = np.argsort(self._is_bias(block.places), kind="stable")
+        """Neuron by neuron, so that later ones can make up for earlier ones, and biases last."""
+        order = np.argsort(self._biases(block), kind="stable")
         return Block(block.places[order], block.matrix[np.ix_(order, order)])
 
-    def _is_bias(self, places: Integers) -> Flags:
-        first_column: Flags = places % self.kept.shape[1] == 0
+    def _biases(self, block: Block) -> Flags:
+        first_column: Flags = block.places % self._kept.shape[1] == 0
         return first_column
+
+    def _fixed_by(self, block: Block, share: float) -> int:
+        return round(share * int((~self._biases(block)).sum()))
 
     def rounded(self, words: Words, patterns: Patterns, price: float) -> Network:
         """`price` is the rise in twice the loss that one LUT less is worth."""
         # Free digits move no weight far, and an output's rounding shows how little loss matters.
         finest = min(output.step for output in words.outputs)
         damping = DAMPING * math.sqrt(price) if price else finest**2 / 10
-        queues = [self._queue(block, damping) for block in self._blocks]
-        arithmetic = words.arithmetic(self.kept)
-        prices = price * (np.array([0, *words.source_bits]) + CARRY_BITS)
-        network = Network(self.network.towers, self.network.weights / words.gains)
-        for done, wanted in itertools.pairwise(BATCH_ENDS):
-            network = _trained(Point(network, patterns, arithmetic), queues, done)
-            for queue in queues:
-                batch = range(queue.fixed_by(done), queue.fixed_by(wanted))
-                network = _fixed(network, queue, batch, words, prices)
-        return _trained(Point(network, patterns, arithmetic), queues, 1)
-
-    def _queue(self, block: Block, damping: float) -> _Queue:
         own = min(OWN_DAMPING * damping, MOST_OWN_DAMPING)
-        damped = block.matrix + np.diag(damping + own * np.diag(block.matrix))
-        root = np.triu(np.linalg.inv(np.linalg.cholesky(damped[::-1, ::-1])[::-1, ::-1]))
-        return _Queue(block.places, root, int((~self._is_bias(block.places)).sum()))
+        roots = [block.root(damping + own * np.diag(block.matrix)) for block in self._blocks]
+        arithmetic = words.arithmetic(self._kept)
+        prices = price * (np.array([0, *words.source_bits]) + CARRY_BITS)
+
+        def trained(network: Network, fixed_share: float) -> Network:
+            free = [root.after(self._fixed_by(root, fixed_share)) for root in roots]
+            return self._trained(Point(network, patterns, arithmetic), free, damping)
+
+        network = Network(self._network.towers, self._network.weights / words.gains)
+        for done, wanted in itertools.pairwise(BATCH_ENDS):
+            network = trained(network, done)
+            for root in roots:
+                start, end = self._fixed_by(root, done), self._fixed_by(root, wanted)
+                network = _fixed(network, root.after(start), end - start, words, prices)
+        return trained(network, 1)
+
+    def _trained(self, point: Point, free: list[Block], damping: float) -> Network:
+        """Gauss-Newton steps on the free weights, kept only where the hardware's loss falls."""
+        for _ in range(STEPS_PER_BATCH):
+            change = self._curvature.step(point.gradient(), damping, free)
+            tries = (point.moved(change * length) for length in (1, 1 / 4))
+            better = next((each for each in tries if each.loss < point.loss), None)
+            if better is None:
+                break
+            point = better
+        return point.network
 
 
-def _trained(point: Point, queues: list[_Queue], fixed_share: float) -> Network:
-    """Gauss-Newton steps on the free weights, kept only where the hardware's loss falls."""
-    for _ in range(STEPS_PER_BATCH):
-        gradient, change = point.gradient(), np.zeros_like(point.network.weights)
-        for queue in queues:
-            start = queue.fixed_by(fixed_share)
-            free, root = queue.places[start:], queue.root[start:, start:]
-            change.flat[free] = -root.T @ (root @ gradient.flat[free])
-        tries = (point.moved(change * length) for length in (1, 1 / 4))
-        better = next((each for each in tries if each.loss < point.loss), None)
-        if better is None:
-            break
-        point = better
-    return point.network
-
-
-def _fixed(network: Network, queue: _Queue, batch: range, words: Words, prices: Floats) -> Network:
-    values = network.weights.flat[queue.places]
-    steps = words.weight_steps.flat[queue.places]
+def _fixed(network: Network, root: Block, count: int, words: Words, prices: Floats) -> Network:
+    """Rounds the block's first weights in turn, and moves the later ones to make up for each."""
+    values, steps = network.weights.flat[root.places], words.weight_steps.flat[root.places]
     # What a digit must take off the squared error of each integer weight.
-    gains = prices[queue.places % len(prices)] * (np.diag(queue.root) / steps) ** 2
-    for place in batch:
+    gains = prices[root.places % len(prices)] * (np.diag(root.matrix) / steps) ** 2
+    for place in range(count):
         code = few_digits(values[place] / steps[place], gains[place], words.largest_weight)
-        error = values[place] - code * steps[place]
-        values[place:] -= error / queue.root[place, place] * queue.root[place, place:]
+        moves = root.matrix[place, place:]
+        values[place:] -= (values[place] - code * steps[place]) / moves[0] * moves
     weights = network.weights.copy()
-    weights.flat[queue.places] = values
+    weights.flat[root.places] = values
     return Network(network.towers, weights)
 
 

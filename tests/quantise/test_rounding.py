@@ -72,7 +72,7 @@ def test_the_curvature_is_that_of_the_loss_at_its_least(task, samples, accuracy,
     assert flat @ block.matrix @ flat == pytest.approx(rise, rel=accuracy)
 
 
-@pytest.mark.parametrize(("largest_block", "share"), [(1000, 0.5), (5, 1)])
+@pytest.mark.parametrize(("largest_block", "share"), [(1000, 0.5), (5, 0.8)])
 def test_training_while_rounding_beats_rounding_to_nearest(largest_block, share, monkeypatch):
     monkeypatch.setattr(curvature, "LARGEST_BLOCK", largest_block)
     subject, network = random_network("regression")
