@@ -8,17 +8,15 @@ Each figure is the best of several tries in CPU time, after compiling. JAX gets 
 three ways to write the network. The last line is the least of our ratios to JAX.
 """
 
-import ctypes
-import ctypes.util
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from fann_library import fann_data, load_fann, shortcut_network
 
 from casper_hw.network.losses import Loss
 from casper_hw.network.network import Network, connections
@@ -58,26 +56,18 @@ def ours(network: Network, patterns: Patterns) -> Train:
 
 def fann(network: Network, patterns: Patterns) -> Train:
     """A shortcut network with one neuron in each hidden layer is a cascade."""
-    library = ctypes.CDLL(ctypes.util.find_library("floatfann"))
-    library.fann_create_shortcut_array.restype = ctypes.c_void_p
-    library.fann_read_train_from_file.restype = ctypes.c_void_p
-    library.fann_train_epoch.restype = ctypes.c_float
-    layers = np.array([network.inputs, *[1] * HIDDEN, network.outputs], dtype=np.uint32)
-    with tempfile.NamedTemporaryFile() as file:
-        header = f"{len(patterns)} {network.inputs} {network.outputs}"
-        rows = np.hstack([patterns.inputs, patterns.targets])
-        np.savetxt(file.name, rows, fmt="%.7g", header=header, comments="")
-        data = library.fann_read_train_from_file(os.fsencode(file.name))
+    library = load_fann()
+    data = fann_data(library, patterns.inputs, patterns.targets)
 
     def train(epochs: int) -> float:
-        net = ctypes.c_void_p(library.fann_create_shortcut_array(len(layers), layers.ctypes))
+        net = shortcut_network(library, [network.inputs, *[1] * HIDDEN, network.outputs])
         if library.fann_get_total_connections(net) != network.connected.sum():
             sys.exit("FANN has built another topology")
         library.fann_set_training_algorithm(net, FANN_TRAIN_RPROP)
         library.fann_set_train_error_function(net, FANN_ERRORFUNC_LINEAR)
         library.fann_set_activation_function_hidden(net, FANN_SIGMOID_SYMMETRIC)
         library.fann_set_activation_function_output(net, FANN_LINEAR)
-        errors = [library.fann_train_epoch(net, ctypes.c_void_p(data)) for _ in range(epochs)]
+        errors = [library.fann_train_epoch(net, data) for _ in range(epochs)]
         library.fann_destroy(net)
         return errors[-1]
 
@@ -157,8 +147,6 @@ def check_same_training(train: Train, network: Network, patterns: Patterns) -> N
 
 
 def main() -> None:
-    if not ctypes.util.find_library("floatfann"):
-        sys.exit("FANN is missing: apt install libfann2")
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # Before JAX counts the cores.
     print("G connection crossings a second")
     print("   rows weights outputs    ours    FANN     JAX  ours/FANN  ours/JAX")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.stats import binomtest
 
 from casper_hw.arrays import Floats
 from casper_hw.record import Record
@@ -55,6 +56,15 @@ def result(
     if at_most is not None:
         target, met = f"at most {at_most:.4g}", ours <= at_most
     return Result(table, row, quantity, paper, ours, interval, target, met)
+
+
+def count(
+    table: str, row: str, quantity: str, paper: float | None, runs: list[bool], out_of: int
+) -> Result:
+    """How many in `out_of` are true. The interval is Wilson's, which holds for none and for all."""
+    low, high = binomtest(sum(runs), len(runs)).proportion_ci(method="wilson")
+    interval = out_of * float(low), out_of * float(high)
+    return Result(table, row, quantity, paper, out_of * sum(runs) / len(runs), interval)
 
 
 @dataclass(frozen=True)

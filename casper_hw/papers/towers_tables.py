@@ -7,7 +7,7 @@ import numpy as np
 from casper_hw.arrays import Floats
 from casper_hw.network.structure import Topology, towers_of
 from casper_hw.papers import towers_published as published
-from casper_hw.papers.results import Result, result
+from casper_hw.papers.results import Result, count, result
 from casper_hw.papers.towers_published import Size, row_name
 from casper_hw.papers.towers_runs import Rounded, Run, median_run
 
@@ -52,8 +52,8 @@ def small_towers(size: Size, runs: list[Run]) -> Result:
 
 
 def _failures(table: str, size: Size, paper: int | None, runs: list[Run]) -> Result:
-    failed = [0.0 if run.learnt else 50.0 for run in runs]
-    return result(table, row_name(size), "failures_in_50", paper, failed)
+    failed = [not run.learnt for run in runs]
+    return count(table, row_name(size), "failures_in_50", paper, failed, 50)
 
 
 def fvu_curves(runs: list[Run]) -> Floats:
@@ -97,10 +97,7 @@ def hardware(size: Size, figures: dict[str, int]) -> Iterator[Result]:
 
 
 def word_length(bits: int, grown_in: str, models: list[Rounded]) -> Iterator[Result]:
-    figures: dict[str, list[float]] = {
-        "test_percent": [model.test_percent for model in models],
-        "units": [model.units for model in models],
-        "percent_learnt": [100 * model.learnt for model in models],
-    }
-    for name, values in figures.items():
-        yield result("word-length", f"{bits} bits", f"{grown_in}_growth_{name}", None, values)
+    place, name = ("word-length", f"{bits} bits"), f"{grown_in}_growth"
+    yield result(*place, f"{name}_test_percent", None, [model.test_percent for model in models])
+    yield result(*place, f"{name}_units", None, [model.units for model in models])
+    yield count(*place, f"{name}_percent_learnt", None, [model.learnt for model in models], 100)

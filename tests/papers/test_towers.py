@@ -5,7 +5,7 @@ import pytest
 
 from casper_hw.cli.main import run
 from casper_hw.papers.page import files_of
-from casper_hw.papers.results import Reproduction, Section, result
+from casper_hw.papers.results import Reproduction, Section, count, result
 from casper_hw.papers.towers_runs import Run
 from casper_hw.papers.towers_tables import table_2
 
@@ -49,6 +49,11 @@ def test_the_interval_is_about_two_standard_errors_each_way():
     values = np.random.default_rng(0).normal(10, 2, 400)
     found = result("1", "row", "mean", None, values)
     assert found.interval == pytest.approx(values.mean() + np.array([-0.196, 0.196]), abs=0.03)
+
+
+def test_no_failure_in_fifty_still_has_an_interval():
+    found = count("1", "row", "failures_in_50", 0, [False] * 50, 50)
+    assert (found.ours, *found.interval) == pytest.approx((0, 0, 3.57), abs=0.01)
 
 
 def test_fvu_is_the_least_mean_and_not_the_mean_of_the_least():
