@@ -19,6 +19,7 @@ _MOST_ROWS = 20_000
 _MOST_CELLS = 2_000_000  # Training rows, times inputs, times outputs.
 _LEAST_ROWS = 2_000
 _MOST_TREES = 400
+_MOST_BINS = 8192  # Of all the inputs together.
 _MOST_SCORED_ROWS = 50_000
 _MOST_CUBIC_INPUTS = 5
 
@@ -94,6 +95,7 @@ def _boosting(schema: Schema, train: Rows) -> dict[str, Any]:
     return {
         "max_iter": steps,
         "learning_rate": min(10 / steps, 0.3),
+        "max_bins": int(np.clip(_MOST_BINS // len(schema.inputs), 8, 255)),
         "l2_regularization": 1.0,
         "min_samples_leaf": int(np.clip(len(train) // 50, 1, 20)),
         "early_stopping": False,
@@ -106,7 +108,7 @@ def _baseline(name: str, learner: Any, train: Rows, dataset: Dataset) -> Baselin
     fitted = _columns(schema, train.codes)
     centre, spread = fitted.mean(axis=0), fitted.std(axis=0)
     spread[spread == 0] = 1
-    weighting = {"sample_weight": train.weights} if schema.labels else {}
+    weighting = {"sample_weight": train.weights} if schema.labels and np.ptp(train.weights) else {}
     learner.fit((fitted - centre) / spread, train.targets, **weighting)
 
     def answers(rows: Rows) -> Floats:

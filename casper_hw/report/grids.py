@@ -1,12 +1,13 @@
 """The report's tables, which the terminal and the page both show."""
 
-import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 from casper_hw.data.ports import format_text, range_text
 from casper_hw.data.schema import InputColumn
-from casper_hw.fixed.structure import NeuronStructure, Structure
+from casper_hw.fixed.structure import Kind, NeuronStructure, Structure
 from casper_hw.model import Model
 from casper_hw.report.evaluation import Scores
 from casper_hw.report.facts import metric_name, score_text
@@ -93,23 +94,26 @@ def thresholds(scores: Scores) -> Grid:
 
 def neurons(structure: Structure) -> Grid:
     """A row for each tower and each other kind of neuron, with a number for each of its neurons."""
-    kinds = ("coder", "hidden", "summing", "output")
-
     one_output = sum(neuron.kind == "output" for neuron in structure.neurons) == 1
 
-    def group_of(neuron: NeuronStructure) -> tuple[int, int]:
-        together = neuron.tower is None or (neuron.kind == "summing" and one_output)
-        return kinds.index(neuron.kind), 0 if together else 1 + (neuron.tower or 0)
+    def row_of(neuron: NeuronStructure) -> str:
+        if neuron.tower is None:
+            return "input coders" if neuron.kind == "coder" else "outputs"
+        if neuron.kind == "summing":
+            return "summing" if one_output else f"tower {neuron.tower + 1} summing"
+        alone = max(structure.tower_sizes) == 1
+        return "towers of one" if alone else f"tower {neuron.tower + 1}"
 
-    fields = ("fan_in", "depth", "weight_bits", "sum_bits", "code_bits")
-    rows = []
-    for (kind, tower), members in itertools.groupby(
-        sorted(structure.neurons, key=group_of), group_of
+    groups = defaultdict(list)
+    for neuron in sorted(
+        structure.neurons, key=lambda each: (get_args(Kind).index(each.kind), each.tower)
     ):
-        group = list(members)
-        summing = f"tower {tower} summing" if tower else "summing"
-        name = ("input coders", f"tower {tower}", summing, "outputs")[kind]
-        rows.append((name, *(" ".join(str(getattr(n, field)) for n in group) for field in fields)))
+        groups[row_of(neuron)].append(neuron)
+    fields = ("fan_in", "depth", "weight_bits", "sum_bits", "code_bits")
+    rows = [
+        (name, *(" ".join(str(getattr(neuron, field)) for neuron in group) for field in fields))
+        for name, group in groups.items()
+    ]
     heading = ("each neuron's", "fan-in", "depth", "weight bits", "sum bits", "output bits")
     return Grid(heading, rows, text_columns=len(heading))
 

@@ -115,10 +115,9 @@ def _residuals(scores: Scores, samples: Samples, output: int) -> Plot:
         chart.line([(x.low, bound), (x.high, bound)], colour(1), "dashed")
     for target, answer in zip(targets, samples.answers[output], strict=True):
         chart.dot(target, answer - target, colour(0), "dot faint")
-    caption = (
-        f"{len(targets):,} of the {scores.rows:,} held-out rows, the worst among them. "
-        f"The dashed lines are the worst error, ±{errors.worst:.4g}."
-    )
+    caption = f"The dashed lines are the worst error, ±{errors.worst:.4g}."
+    if len(targets) < scores.rows:
+        caption += f" {len(targets):,} of the {scores.rows:,} rows are drawn, the worst among them."
     return Plot(f"Residuals of {errors.column}", chart.markup(), caption)
 
 
