@@ -10,7 +10,7 @@ from casper_hw.model import Model
 from casper_hw.network.network import Network
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 from casper_hw.progress import SILENT, Progress
-from casper_hw.quantise.candidates import smallest_good
+from casper_hw.quantise.candidates import best_size, smallest_good
 from casper_hw.quantise.features import inputs_for
 from casper_hw.quantise.growth import grow_in_fixed_point
 from casper_hw.quantise.outputs import in_training_units
@@ -68,12 +68,16 @@ def quantise(
 def _grow_in_float(subject: Subject, request: Request, progress: Progress) -> tuple[Model, Grown]:
     options, budget = request.options, request.budget
     grown = grow(subject.dataset, subject.features, options, progress)
-    network = in_training_units(grown.scaling.in_user_units(grown.network), subject.scaling)
+    network, *sizes = (
+        in_training_units(grown.scaling.in_user_units(each), subject.scaling)
+        for each in (grown.network, *grown.sizes)
+    )
     settings = grown.problem.settings
     if budget.max_error is not None:
         most = MAX_NEURONS if options.max_neurons is None else options.max_neurons
         network = sharpened(subject, network, budget.max_error, settings.tower_size, most, progress)
     elif subject.dataset.validation is not subject.dataset.train and not request.loadable:
         progress.step("Pruning")
+        network = best_size(subject, network, sizes)
         network = smallest_good(subject, network, settings, budget.min_score)
     return within_budget(subject, network, request, progress), grown

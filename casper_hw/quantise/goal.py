@@ -50,13 +50,13 @@ class Goal:
     def is_met(self, model: Model) -> bool:
         outputs = model.outputs(self._codes)
         return (
-            self.gap(model) <= self._allowed_gap
+            self.keeps_tolerance(model)
             and bool(np.all(self._errors(outputs) <= self._allowed))
             and all(self._reaches(model, *floor) for floor in self._floors)
         )
 
     def keeps_tolerance(self, model: Model) -> bool:
-        return self._gap(model, model.outputs(self._codes)) <= self._allowed_gap
+        return self.gap(model) <= self._allowed_gap
 
     def within_reach_of(self, finest: Model) -> "Goal":
         """Asks little more than the longest words give, where a given port or length limits them.
