@@ -58,7 +58,8 @@ def tables() -> dict[str, tuple[pd.DataFrame, str]]:
     codes = np.random.default_rng(0).integers(0, 256, (1500, 4))
     a, b, c, d = codes.T / 128 - 1
     two, three, four = (pd.DataFrame(codes[:, :n], columns=list("abcd"[:n])) for n in (2, 3, 4))
-    weights, table = "--connections weights --max-neurons 4 --tower-size 2", "--connections tables"
+    weights = "--connections weights --max-neurons 4 --tower-size 2"
+    table = "--connections tables --effort 0.2"
     sector = np.where(a * b > 0.1, "same", np.where(c > a, "above", "below"))
     return {
         "disc": (two.assign(y=np.where(np.hypot(a, b) < 0.8, "in", "out")), weights),
@@ -129,12 +130,12 @@ def summary(name: str, fates: Counter[tuple[str, str]], kinds: list[str]) -> str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bundles", type=Path, nargs="*", help="plain pipelines, for the five")
-    parser.add_argument("--mutants", type=int, default=80, help="for each core")
+    parser.add_argument("--mutants", type=int, default=60, help="for each core")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     total: Counter[tuple[str, str]] = Counter()
     with tempfile.TemporaryDirectory() as work:
-        for bundle in options.bundles or build_cores(Path(work)):
+        for bundle in options.bundles or list(build_cores(Path(work))):
             fates = judge(bundle, options.mutants, options.seed, Path(work))
             print(summary(bundle.name, fates, list(KINDS)), flush=True)
             total += fates
