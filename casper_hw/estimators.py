@@ -124,13 +124,18 @@ class _Casper(BaseEstimator):  # type: ignore[misc]
         from casper_hw.build import build_bundle
 
         model, dataset = self._with(core), self.dataset_
+        budget = self._options(Budget)
+        if y_test is None and (budget.min_score, budget.max_error) != (None, None):
+            raise InputError(
+                "min_score and max_error are confirmed on X_test and y_test: give them"
+            )
         if (X_test is None) != (y_test is None):
             raise InputError("X_test and y_test go together")
         if y_test is not None:
             codes, targets = self._codes(X_test), self._coded_targets(y_test)
             check_consistent_length(codes, targets)
             dataset = replace(dataset, test=Rows(codes, targets, np.ones(len(codes))))
-        return build_bundle(model, dataset, Path(out), budget=self._options(Budget), force=force)
+        return build_bundle(model, dataset, Path(out), budget=budget, force=force)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

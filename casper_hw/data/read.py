@@ -97,7 +97,9 @@ def _zip_members(name: str, content: bytes) -> list[str]:
 def _decoded(name: str, content: bytes, encoding: str | None, progress: Progress) -> bytes:
     """The text as UTF-8, with plain line ends and no NUL padding."""
     allowed = [encoding] if encoding else list(_ENCODINGS)
-    match = charset_normalizer.from_bytes(content, cp_isolation=allowed, threshold=10).best()
+    matches = charset_normalizer.from_bytes(content, cp_isolation=allowed, threshold=10)
+    # The library ranks by how much like prose a reading is, but valid UTF-8 is never chance.
+    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if match is None:
         raise InputError(f"{name} is not text in {encoding or 'a usual encoding'}; give --encoding")
     if not (encoding or match.encoding.startswith(("utf", "ascii"))):

@@ -110,6 +110,15 @@ def test_a_table_of_text_alone_finds_its_header(tmp_path):
     assert load(tmp_path, frame.to_csv(index=False, header=False)).rows_read == 120
 
 
+@pytest.mark.parametrize(
+    ("label", "encoding"),
+    [("ok 👩\u200d💻 ✅", "utf-8"), ("23 ℃ ㎡ №", "utf-8"), ("été", "cp1252"), ("отказ", "cp1251")],
+)
+def test_text_is_decoded_as_it_was_written(tmp_path, label, encoding):
+    text = FRAME[["speed", "state"]].to_csv(index=False).replace("Störung", label)
+    assert label in load(tmp_path, text.encode(encoding)).schema.labels
+
+
 def test_options_settle_the_layout(tmp_path):
     text = "1:2:3:4\n" + CLEAN.replace(",", ":")
     dataset = load(tmp_path, text.encode("cp850"), skip_rows=1, separator=":", encoding="cp850")
