@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -114,6 +114,7 @@ def _cluster(address: str) -> Iterator[Workers]:
     """Dask runs a lost worker's calls again elsewhere, so callers need not know of the loss."""
     try:
         from distributed import Client, KilledWorker
+        from distributed.client import ClosedClientError
     except ImportError as error:
         raise ToolError("--scheduler needs Dask: pip install 'casper-hw[dask]'") from error
     try:
@@ -129,3 +130,5 @@ def _cluster(address: str) -> Iterator[Workers]:
             yield Workers(client.get_executor(pure=False), sum(client.nthreads().values()))
         except KilledWorker as error:
             raise ToolError(f"Dask's workers keep dying: {error}") from error
+        except (CancelledError, ClosedClientError) as error:
+            raise ToolError(f"The Dask scheduler at {address!r} was lost") from error

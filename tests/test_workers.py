@@ -4,6 +4,7 @@ import time
 
 import psutil
 import pytest
+from distributed import LocalCluster
 
 from casper_hw import workers as module
 from casper_hw.errors import InputError, ToolError
@@ -44,3 +45,15 @@ def test_a_scheduler_that_does_not_answer_is_one_line(monkeypatch):
         address = f"tcp://127.0.0.1:{held.getsockname()[1]}"
         with pytest.raises(ToolError, match="No Dask scheduler"), open_workers(None, address):
             pass
+
+
+def test_a_lost_scheduler_is_one_line(monkeypatch):
+    monkeypatch.setattr(module, "CONNECT_SECONDS", 3)
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with (
+        LocalCluster(n_workers=1, processes=False, **local) as cluster,
+        pytest.raises(ToolError, match="was lost"),
+        open_workers(None, cluster.scheduler_address) as workers,
+    ):
+        cluster.close()
+        workers.executor.submit(abs, 1).result()
