@@ -2,7 +2,8 @@
 
     ./run python benchmarks/rows.py [--rows 1000000] [OPTIONS OF BUILD]
 
-CPU time counts child processes too. Peak memory is that of the largest single process.
+CPU time counts child processes too. Peak memory is that of the largest single process. Each
+length has a target of its own, so the accuracies cannot be compared.
 """
 
 import argparse

@@ -14,8 +14,8 @@ from casper_hw.network.lanes import FOLDED, kernel
 from casper_hw.network.network import Network
 from casper_hw.train.patterns import Patterns
 
-# Less work than this in an epoch, about 0.3 ms of it, does not repay waking a thread.
-CROSSINGS_PER_THREAD = 20_000_000
+# Less work than this in an epoch, about 0.15 ms of it, does not repay waking a thread.
+CROSSINGS_PER_THREAD = 8_000_000
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Protocol
 from casper_hw.arrays import Floats
 from casper_hw.network.arithmetic import Rounding
 from casper_hw.network.network import Network
+from casper_hw.train.cascor import Cascor
 from casper_hw.train.casper import Casper, CasperSettings, Seed
 from casper_hw.train.patterns import Patterns
 
@@ -42,6 +43,4 @@ def make_trainer(
 ) -> Trainer:
     if algorithm == "casper":
         return Casper(patterns, settings, seed, rounding, jobs)
-    from casper_hw.train.cascor import Cascor
-
     return Cascor(patterns, settings.tower_size, seed, rounding)
