@@ -10,8 +10,8 @@ from casper_hw.netlist.sums import Option, build_sum, options
 # The trade: 1% less delay is worth this many percent more LUTs.
 DELAY_WORTH = 0.5
 
-# Each is tried as the worth for every sum on its own, before the slack is taken back.
-_LOCAL_WORTHS = tuple(DELAY_WORTH * factor for factor in (0, 0.25, 0.5, 1, 1.5, 2, 4, 100))
+# Each of these multiples of it is tried for every sum on its own, before slack is taken back.
+_MULTIPLES = (0, 0.25, 0.5, 1, 1.5, 2, 4, 100)
 
 
 def build_adders(graph: Graph, fabric: Fabric) -> Graph:
@@ -44,7 +44,7 @@ class _Chooser:
         first = self._forward(DELAY_WORTH)
         if all(len(each) == 1 for each in self.options.values()):
             return first[0]
-        tried = [self._relaxed(*self._forward(worth)) for worth in _LOCAL_WORTHS]
+        tried = [self._relaxed(*self._forward(DELAY_WORTH * each)) for each in _MULTIPLES]
         return min(tried, key=lambda attempt: attempt[0])[1]
 
     def _arrivals(self, place: int, times: list[int]) -> list[int]:

@@ -11,11 +11,16 @@ class Fabric:
     """Times are in picoseconds. They include routing on the devices that can be placed.
 
     `merges` says that the LUT in front of a carry bit can also hold a table, and that a carry
-    bit with only one operand needs no LUT. `register_ps` is what a stage loses to its registers.
+    bit with only one operand needs no LUT. `subtracts` says that a chain needs no inverters
+    to subtract. Yosys builds adders narrower than `shortest_chain` from plain LUTs. `register_ps`
+    is what a stage loses to its registers.
     """
 
     lut_inputs: int
     merges: bool
+    subtracts: bool
+    shortest_chain: int
+    carry_cell_bits: int
     lut_ps: int
     wider_ps: int
     adder_ps: int
@@ -53,6 +58,9 @@ class Fabric:
 _ULTRASCALE = Fabric(
     lut_inputs=6,
     merges=True,
+    subtracts=True,
+    shortest_chain=3,
+    carry_cell_bits=1,
     lut_ps=450,
     wider_ps=300,
     adder_ps=380,
@@ -63,6 +71,9 @@ _ULTRASCALE = Fabric(
 _ECP5 = Fabric(
     lut_inputs=4,
     merges=False,
+    subtracts=True,
+    shortest_chain=5,
+    carry_cell_bits=2,
     lut_ps=1200,
     wider_ps=500,
     adder_ps=1800,
@@ -70,10 +81,22 @@ _ECP5 = Fabric(
     register_ps=1500,
     multiplier_ps=5000,
 )
-_ICE40_HX = replace(_ECP5, lut_ps=1400, wider_ps=1000, ripple_ps=150, multiplier_ps=16000)
+_ICE40_HX = replace(
+    _ECP5,
+    subtracts=False,
+    shortest_chain=3,
+    carry_cell_bits=1,
+    lut_ps=1400,
+    wider_ps=1000,
+    ripple_ps=150,
+    multiplier_ps=16000,
+)
 _ICE40_UP = Fabric(
     lut_inputs=4,
     merges=False,
+    subtracts=False,
+    shortest_chain=3,
+    carry_cell_bits=1,
     lut_ps=3600,
     wider_ps=2600,
     adder_ps=4500,

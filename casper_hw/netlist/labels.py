@@ -32,8 +32,10 @@ def labels_of(model: Model) -> Labels:
     texts = schema.labels[-schema.outputs :] or [value.name for value in schema.values]
     outputs = distinct_words(texts, "number")
     names += [(f"output_{output}", OUTPUTS) for output in outputs]
-    summing = [[f"{tower}_summing_{output}" for tower in towers] for output in outputs]
     return Labels(
         [Label(name, owner, number) for number, (name, owner) in enumerate(names)],
-        [[Label(name, name) for name in row] for row in summing],
+        [
+            [Label(f"{t}_to_{output}", f"{t}_summing_{output}") for t in towers]
+            for output in outputs
+        ],
     )

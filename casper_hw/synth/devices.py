@@ -43,12 +43,18 @@ module as_written #(
 endmodule
 """
 
+# Yosys would make a ROM of each table and pull a register through it, undoing their placement.
+_NO_ROMS = "bmuxmap t:$*dff* %m"
+_PREPARE = f"hierarchy; proc; flatten; opt_clean; wreduce; peepopt; {_NO_ROMS}"
+
 _XILINX = (
     "synth_xilinx -top {top} -family xcup -flatten -abc9 -noiopad -noclkbuf "
     "-nowidelut -nosrl -nolutram"
 )
 _XCUP = Recipe(
-    script=f"{_XILINX} -run :map_dsp; techmap -map carry_chains.v; {_XILINX} -run map_dsp:",
+    script=(
+        f"{_XILINX} -run :map_dsp; {_NO_ROMS}; techmap -map carry_chains.v; {_XILINX} -run map_dsp:"
+    ),
     luts={r"LUT\d|INV": 1},
     flip_flops={r"FD\w+": 1},
     carries={r"CARRY\d": 1},
@@ -56,7 +62,7 @@ _XCUP = Recipe(
     block_rams={r"RAMB\w+": 1},
 )
 _ICE40 = Recipe(
-    script="synth_ice40 -top {top}",
+    script=_PREPARE + "; synth_ice40 -top {top}",
     luts={"SB_LUT4": 1},
     flip_flops={r"SB_DFF\w*": 1},
     carries={"SB_CARRY": 1},
@@ -66,7 +72,7 @@ _ICE40 = Recipe(
     logic_cell="ICESTORM_LC",
 )
 _ECP5 = Recipe(
-    script="synth_ecp5 -top {top}",
+    script=_PREPARE + "; synth_ecp5 -top {top}",
     luts={"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
     flip_flops={"TRELLIS_FF": 1},
     carries={"CCU2C": 1},
@@ -81,13 +87,13 @@ RECIPES: dict[Device, Recipe] = {
     "ice40-hx8k": _ICE40,
     "ice40-up5k": replace(
         _ICE40,
-        script="synth_ice40 -top {top} -dsp",
+        script=_PREPARE + "; synth_ice40 -top {top} -dsp",
         placer=("nextpnr-ice40", "--up5k", "--package", "sg48"),
     ),
     "ecp5-25k": _ECP5,
     "ecp5-85k": replace(_ECP5, placer=("nextpnr-ecp5", "--85k", "--package", "CABGA381")),
     "asic": Recipe(
-        script="synth -top {top} -flatten -noabc; dffunmap; abc -g cmos2; opt_clean",
+        script=_PREPARE + "; synth -top {top} -noabc; dffunmap; abc -g cmos2; opt_clean",
         flip_flops={r"\$_DFF\w+": 1},
     ),
 }
