@@ -106,7 +106,7 @@ def _training_clashes(options: TrainOptions, core: CoreOptions) -> Iterator[str]
     if options.weight_bits is not None:
         yield "--weight-bits sizes weights, and --connections tables has none"
     if options.activation_bits is not None or options.grow_in == "fixed":
-        yield "--connections tables learns its own word lengths: drop --activation-bits and --grow-in"
+        yield "--connections tables learns its word lengths: drop --activation-bits and --grow-in"
     if options.algorithm == "cascor":
         yield "--algorithm cascor trains weights, so it cannot go with --connections tables"
 
