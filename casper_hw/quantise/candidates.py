@@ -25,20 +25,6 @@ PATIENCE = 4
 KEPT_RECALL = 0.75
 
 
-def best_size(subject: Subject, chosen: Network, sizes: list[Network]) -> Network:
-    """Growth gives up a standard error for a smaller size, and pruning would give up another.
-
-    So pruning starts from the best size, unless there are too few rows to tell which that is.
-    """
-    patterns = subject.validation
-    if len(patterns) < FEW_ROWS:
-        return chosen
-    return min(
-        [chosen, *sizes],
-        key=lambda each: held_out_errors(outputs(each, patterns.inputs), patterns)[0].mean(),
-    )
-
-
 def smallest_good(
     subject: Subject, network: Network, settings: CasperSettings, min_score: float | None
 ) -> Network:

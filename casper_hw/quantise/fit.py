@@ -5,12 +5,14 @@ from dataclasses import replace
 from msgspec import structs
 from threadpoolctl import threadpool_limits
 
+from casper_hw import scoring
 from casper_hw.data.dataset import Dataset
-from casper_hw.model import Model
+from casper_hw.model import GrowthPoint, Model
 from casper_hw.network.network import Network
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 from casper_hw.progress import SILENT, Progress
-from casper_hw.quantise.candidates import best_size, smallest_good
+from casper_hw.quantise.candidates import smallest_good
+from casper_hw.quantise.extend import extended
 from casper_hw.quantise.features import inputs_for
 from casper_hw.quantise.growth import grow_in_fixed_point
 from casper_hw.quantise.outputs import in_training_units
@@ -19,7 +21,7 @@ from casper_hw.quantise.request import Request
 from casper_hw.quantise.steering import too_slow, within_budget
 from casper_hw.quantise.subject import Subject
 from casper_hw.quantise.uniform import check_lengths
-from casper_hw.train.grow import Grown, grow
+from casper_hw.train.grow import FEW_ROWS, Grown, grow
 
 
 def fit_weights(
@@ -66,18 +68,39 @@ def quantise(
 
 
 def _grow_in_float(subject: Subject, request: Request, progress: Progress) -> tuple[Model, Grown]:
-    options, budget = request.options, request.budget
-    grown = grow(subject.dataset, subject.features, options, progress)
-    network, *sizes = (
-        in_training_units(grown.scaling.in_user_units(each), subject.scaling)
-        for each in (grown.network, *grown.sizes)
-    )
-    settings = grown.problem.settings
+    options, budget, dataset = request.options, request.budget, subject.dataset
+    grown = grow(dataset, subject.features, options, progress)
+    network, settings = _in_own_units(subject, grown, grown.network), grown.problem.settings
     if budget.max_error is not None:
         most = MAX_NEURONS if options.max_neurons is None else options.max_neurons
         network = sharpened(subject, network, budget.max_error, settings.tower_size, most, progress)
-    elif subject.dataset.validation is not subject.dataset.train and not request.loadable:
+    elif dataset.validation is not dataset.train:
         progress.step("Pruning")
-        network = best_size(subject, network, sizes)
-        network = smallest_good(subject, network, settings, budget.min_score)
+        if len(dataset.validation) >= FEW_ROWS:
+            network, grown = _best_size(subject, grown, options)
+        if not request.loadable:
+            network = smallest_good(subject, network, settings, budget.min_score)
     return within_budget(subject, network, request, progress), grown
+
+
+def _best_size(subject: Subject, grown: Grown, options: TrainOptions) -> tuple[Network, Grown]:
+    """Growth's own choice gives up a standard error for size, and pruning will give up another."""
+    sizes = [_in_own_units(subject, grown, each) for each in (grown.network, *grown.sizes)]
+    if options.algorithm == "casper":
+        problem = grown.problem
+        more = list(extended(subject, sizes[-1], problem.settings.tower_size, problem.max_neurons))
+        points = tuple(_growth_point(subject, each) for each in more)
+        sizes, grown = sizes + more, replace(grown, growth=grown.growth + points)
+    return min(sizes, key=subject.validation_error), grown
+
+
+def _growth_point(subject: Subject, network: Network) -> GrowthPoint:
+    train, validation = (
+        1 - scoring.score(subject.schema, subject.answers(network, rows), rows)
+        for rows in map(subject.sample, (subject.dataset.train, subject.dataset.validation))
+    )
+    return GrowthPoint(network.hidden, train, validation)
+
+
+def _in_own_units(subject: Subject, grown: Grown, network: Network) -> Network:
+    return in_training_units(grown.scaling.in_user_units(network), subject.scaling)

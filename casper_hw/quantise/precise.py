@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from casper_hw.network.forward import outputs
 from casper_hw.network.network import Network
-from casper_hw.network.structure import with_new_neuron
 from casper_hw.options import TowerSize
 from casper_hw.progress import Progress
+from casper_hw.quantise.extend import with_neuron_at_an_error
 from casper_hw.quantise.refit import refit
 from casper_hw.quantise.subject import Subject
 
@@ -37,19 +36,5 @@ def sharpened(
         if worst < least:
             best, least = network, worst
         for _ in range(min(NEURONS_PER_ROUND, max_neurons - network.hidden)):
-            network = _with_neuron_at_an_error(subject, network, tower_size, random)
+            network = with_neuron_at_an_error(subject, network, tower_size, random)
     return best
-
-
-def _with_neuron_at_an_error(
-    subject: Subject, network: Network, tower_size: TowerSize | None, random: np.random.Generator
-) -> Network:
-    """The new neuron bends near a row that is badly fitted, and at first nothing reads it."""
-    inputs = subject.train.inputs
-    errors = ((outputs(network, inputs) - subject.train.targets) ** 2).sum(axis=1)
-    row = random.choice(np.argsort(errors, kind="stable")[-1 - len(errors) // 50 :])
-    slopes = random.standard_normal(network.inputs)
-    slopes *= 2 / max(float((inputs @ slopes).std()), 1e-9)
-    grown = with_new_neuron(network, tower_size)
-    grown.weights[network.hidden, : 1 + network.inputs] = [-inputs[row] @ slopes, *slopes]
-    return grown

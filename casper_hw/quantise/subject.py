@@ -18,6 +18,7 @@ from casper_hw.quantise.outputs import output_scaling
 from casper_hw.train.encoding import Encoding, Scaling
 from casper_hw.train.patterns import Patterns
 from casper_hw.train.problem import sample
+from casper_hw.train.selection import held_out_errors
 
 # Refitting and judging read a sample of a table that has more rows than this.
 MOST_ROWS = 32_768
@@ -84,3 +85,7 @@ class Subject:
     def worst_error(self, network: Network) -> float:
         rows = self.sample(self.dataset.pooled())
         return scoring.worst_error(self.schema, self.answers(network, rows), rows)
+
+    def validation_error(self, network: Network) -> float:
+        answers = outputs(network, self.validation.inputs)
+        return float(held_out_errors(answers, self.validation)[0].mean())
