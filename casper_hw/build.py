@@ -165,9 +165,13 @@ def _publish(
     return Bundle(out, model, report)
 
 
+def failed_bundle(out: Path) -> Path:
+    return Path(f"{out.resolve()}.failed")
+
+
 def _set_aside(new: Path, out: Path) -> str:
     """Keep a failed bundle to look into, where that costs nothing else. Says where it is."""
-    aside = Path(f"{out.resolve()}.failed")
+    aside = failed_bundle(out)
     try:
         folder.commit(new, aside)
     except (CasperError, OSError):

@@ -8,9 +8,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from casper_hw.build import build_bundle
+from casper_hw.build import build_bundle, failed_bundle
 from casper_hw.bundle import folder
 from casper_hw.bundle.manifest import LITTER, MANIFEST, WORK_PREFIX, as_json, survey
+from casper_hw.bundle.stored import read_report
 from casper_hw.compatible import settle_options
 from casper_hw.data.dataset import Dataset
 from casper_hw.errors import CheckFailed, InputError
@@ -19,8 +20,10 @@ from casper_hw.model import Model
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 from casper_hw.progress import SILENT, Progress
 from casper_hw.report.baselines import Baseline, fit_baselines
+from casper_hw.report.facts import why_it_failed
 from casper_hw.report.front import FrontPoint, FrontReport, plot_front
 from casper_hw.report.report import Report
+from casper_hw.tables.choice import Candidate
 from casper_hw.tables.fit import fit_front
 from casper_hw.workers import open_workers
 
@@ -45,42 +48,56 @@ def explore(
     )
     _check_destination(out, force)
     found = fit_front(dataset, options, budget, core, seconds=seconds, progress=progress)
+    found = _good_enough(found, dataset, budget.min_score)
+    baselines = fit_baselines(dataset)
+    with folder.work_folder(out) as new, open_workers(options.jobs) as workers:
+        build = partial(_build, dataset, dataclasses.replace(budget, min_score=None), baselines)
+        places = [new / f"candidate-{number}" for number in range(len(found))]
+        reports = workers.executor.map(build, [each.model for each in found], places)
+        points: list[FrontPoint] = []
+        for done, (each, place, report) in enumerate(zip(found, places, reports, strict=True), 1):
+            progress.step("Building and verifying", done, len(found))
+            if report.missed:
+                progress.say(f"A point is left out. {report.missed[0]}.")
+                continue
+            name = place.rename(new / f"point-{len(points) + 1:02}").name
+            points.append(FrontPoint.of(name, each.score, report))
+        if not points:
+            raise CheckFailed(f"No point is within the budgets, so {out} is as it was")
+        metric = "accuracy" if dataset.schema.labels else "r2"
+        front = FrontReport(metric, core.device, tuple(points), baselines)
+        folder.write_files(new, {SUMMARY: as_json(front), PLOT: plot_front(front)})
+        _replace_front(new, out, [point.folder for point in points], force)
+    return front
+
+
+def _good_enough(
+    found: list[Candidate], dataset: Dataset, min_score: float | None
+) -> list[Candidate]:
     found = [each for each in found if beats_a_constant(each.model, dataset)]
     if not found:
         raise CheckFailed("No network is better than a constant on the validation rows")
     best = max(each.score for each in found)
-    if budget.min_score is not None and best < budget.min_score:
+    if min_score is not None and best < min_score:
         raise CheckFailed(
-            f"The best validation score is {best:.4f}, under --min-score {budget.min_score:g}"
+            f"The best validation score is {best:.4f}, under --min-score {min_score:g}"
         )
-    found = [each for each in found if budget.min_score is None or each.score >= budget.min_score]
-    baselines = fit_baselines(dataset)
-    names = [f"point-{number:02}" for number in range(1, len(found) + 1)]
-    with folder.work_folder(out) as new, open_workers(options.jobs) as workers:
-        build = partial(_build, dataset, dataclasses.replace(budget, min_score=None), baselines)
-        built = workers.executor.map(
-            build, [each.model for each in found], [new / name for name in names]
-        )
-        points: list[FrontPoint] = []
-        for name, each, report in zip(names, found, built, strict=True):
-            points.append(FrontPoint.of(name, each.score, report))
-            progress.step("Building and verifying", len(points), len(names))
-        front = FrontReport(
-            "accuracy" if dataset.schema.labels else "r2", core.device, tuple(points), baselines
-        )
-        folder.write_files(new, {SUMMARY: as_json(front), PLOT: plot_front(front)})
-        _replace_front(new, out, names, force)
-    return front
+    return [each for each in found if min_score is None or each.score >= min_score]
 
 
 def _build(
     dataset: Dataset, budget: Budget, baselines: tuple[Baseline, ...], model: Model, out: Path
 ) -> Report:
+    """A missed budget only drops its point, but a failed verification stops them all."""
     try:
         return build_bundle(model, dataset, out, budget=budget, baselines=baselines).report
-    except CheckFailed as failure:
-        cause, *_ = str(failure).split(f". {out}")
-        raise CheckFailed(f"{out.name}: {cause}. No point was written") from None
+    except CheckFailed:
+        if not failed_bundle(out).exists():
+            raise
+        report = read_report(failed_bundle(out))
+        if report.verification and not report.verification.passed:
+            raise CheckFailed(why_it_failed(report.verification)) from None
+        return report
 
 
 def _points_in(out: Path) -> list[Path]:

@@ -13,6 +13,7 @@ from casper_hw.model import Model
 from casper_hw.netlist.build import build_netlist
 from casper_hw.netlist.estimate import estimate
 from casper_hw.options import Budget
+from casper_hw.tables.points import ranks
 
 # However few the rows, a smaller core gives up at most this share of the best error, or this
 # much accuracy.
@@ -25,7 +26,8 @@ LUT_AIM, TOLERANCE_AIM = 0.95, 0.85
 class Candidate:
     """`errors` (2, rows) are each validation row's, plainly and in a second view.
 
-    That view gives each class the same say, or lets a regression's worst rows rule.
+    That view gives each class the same say, or lets a regression's worst rows rule. Where the
+    user will set the threshold, it is the surprise at the row's class, which judges them all.
     """
 
     model: Model
@@ -45,6 +47,9 @@ def candidate(model: Model, rows: Rows) -> Candidate:
     if schema.labels:
         balance = 1 / np.bincount(rows.targets)[rows.targets]
         second = errors * balance / balance.mean()
+        if ranks(schema, model.core):
+            shares = scoring.probabilities(outputs)[np.arange(len(rows)), rows.targets]
+            second = -np.log(shares + 1e-6)
     else:
         second = errors**2
     gap = scoring.float_gap(schema, outputs, model.twin.evaluate(rows.codes))

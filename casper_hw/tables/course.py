@@ -82,10 +82,7 @@ def prepare(
         error = _error(np.tensordot(trust, held_out, 1), judged)
     targets = np.ascontiguousarray(answers.T[-schema.outputs :], F)
     whole = Sample(input_codes(frame.views, added.codes), targets, added.weights.astype(F))
-    exam, rest = (
-        Sample(*(np.ascontiguousarray(array[..., part]) for array in whole))
-        for part in (np.s_[:exam_rows], np.s_[exam_rows:])
-    )
+    exam, rest = whole.part(slice(exam_rows)), whole.part(slice(exam_rows, None))
     loss = Loss.SQUARED if schema.values else Loss.LOGISTIC if schema.outputs == 1 else Loss.SOFTMAX
     return Course(frame, loss, Lessons.of(rest), exam, trust, error)
 
@@ -101,4 +98,4 @@ def _telling_ports(added: Rows, answers: Floats) -> list[int]:
     codes, answers = added.codes[:8192], answers[:8192]
     forest = ExtraTreesRegressor(10, max_features=0.3, min_samples_leaf=8, random_state=0)
     worth = forest.fit(codes - codes.min(axis=0), answers.squeeze()).feature_importances_
-    return np.argsort(-worth, kind="stable")[:MOST_PORTS].tolist()
+    return [int(port) for port in np.argsort(-worth, kind="stable")[:MOST_PORTS]]

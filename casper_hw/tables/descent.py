@@ -65,7 +65,8 @@ def _store(draft: Draft, packed: Packed, spans: Floats) -> None:
 def _adam(state: Floats, gradient: float, correction: float) -> float:
     state[0] += F(1 - MOMENTUM) * (gradient - state[0])
     state[1] += F(1 - MEMORY) * (gradient * gradient - state[1])
-    return state[0] / (np.sqrt(state[1] * correction) + F(1e-20))
+    step: float = state[0] / (np.sqrt(state[1] * correction) + F(1e-20))
+    return step
 
 
 @kernel
@@ -107,10 +108,10 @@ def _move_entries(
 
 @kernel
 def _mean_entry(table: Floats, index: Integers) -> float:
-    total = F(0)
+    mean: float = F(0)
     for row in range(32):
-        total += table[index[row]]
-    return total / F(32)
+        mean += table[index[row]] * F(1 / 32)
+    return mean
 
 
 @kernel

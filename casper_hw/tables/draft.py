@@ -23,7 +23,8 @@ Taps = tuple[tuple[int, int], ...]  # (node, bits) for each axis
 
 def rounded(entries: Floats) -> Floats:
     """Halves go up, as in the kernels."""
-    return np.floor(entries + np.float32(0.5))
+    whole: Floats = np.floor(entries + np.float32(0.5))
+    return whole
 
 
 class Kind(enum.Enum):
@@ -60,7 +61,7 @@ class Link:
 
     def index(self, codes: Integers) -> Integers:
         """Each row's place in the flattened entries, from left-aligned codes (nodes, rows)."""
-        index = np.zeros_like(codes[0])
+        index: Integers = np.zeros_like(codes[0])
         for source, bits in self.taps:
             index = index << bits | codes[source] >> CODE_BITS - bits
         return index

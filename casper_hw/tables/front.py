@@ -64,8 +64,8 @@ class Front:
         self, hidden: int, tower_size: int, fan_in: int, coders: bool
     ) -> tuple[tuple[int, ...], Recipe]:
         schema, options = self.dataset.schema, self._options
-        hidden = min(hidden + schema.outputs // 3, 4 * len(schema.inputs)) * min(2 * self.effort, 1)
-        hidden = max(round(hidden), 2)
+        hidden = min(hidden + schema.outputs // 3, 4 * len(schema.inputs))
+        hidden = max(round(hidden * min(2 * self.effort, 1)), 2)
         if options.max_neurons is not None:
             hidden = min(hidden, options.max_neurons)
         recipe = replace(self._recipe, fan_in=fan_in, coders=coders and self._recipe.coders)

@@ -1,6 +1,7 @@
 """The compiled passes over a table network, on blocks of rows laid along the last axis."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -8,8 +9,8 @@ from numba import njit
 from casper_hw.arrays import Floats, Integers
 from casper_hw.tables.draft import CODE_BITS, MOST_ENTRIES, MOST_TAPS, Loss
 
-kernel = njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
-F = np.float32
+kernel: Callable[[Any], Any] = njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
+F: Any = np.float32  # a bare number would widen the kernels' arithmetic to float64
 
 
 class Wiring(NamedTuple):
@@ -71,7 +72,7 @@ def forward(wiring: Wiring, entries: Floats, biases: Floats, block: Block) -> No
 @kernel
 def _decay(x: float) -> float:
     """exp(-x) for x >= 0, as (1 - x/1024)**1024, which vectorises where exp does not."""
-    value = F(1) - min(x, F(40)) * F(1 / 1024)
+    value: float = F(1) - min(x, F(40)) * F(1 / 1024)
     for _ in range(10):
         value *= value
     return value

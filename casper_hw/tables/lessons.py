@@ -16,6 +16,9 @@ class Sample(NamedTuple):
     targets: Floats
     weights: Floats
 
+    def part(self, rows: slice) -> "Sample":
+        return Sample._make(np.ascontiguousarray(array[..., rows]) for array in self)
+
 
 class Lessons(NamedTuple):
     """Samples of `BLOCK_ROWS` rows, stacked along a first axis."""
@@ -27,8 +30,8 @@ class Lessons(NamedTuple):
     @classmethod
     def of(cls, sample: Sample) -> "Lessons":
         stacks = (array.reshape(*array.shape[:-1], -1, BLOCK_ROWS) for array in sample)
-        return cls(*(np.ascontiguousarray(np.moveaxis(stack, -2, 0)) for stack in stacks))
+        return cls._make(np.ascontiguousarray(np.moveaxis(stack, -2, 0)) for stack in stacks)
 
     def sample(self, rows: int, rng: np.random.Generator) -> Sample:
         blocks = rng.permutation(len(self.codes))[: -(-rows // BLOCK_ROWS)]
-        return Sample(*(np.concatenate(array[blocks], axis=-1) for array in self))
+        return Sample._make(np.concatenate(array[blocks], axis=-1) for array in self)

@@ -1,6 +1,7 @@
 """A draft laid out in flat arrays, as the kernels take it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class Packed:
 
     def block(self, rows: int) -> Block:
         by_node = (len(self.biases), rows)
-        indices = np.empty((len(self.links), rows), np.uint8)
+        indices: Any = np.empty((len(self.links), rows), np.uint8)
         return Block(
             np.empty(by_node, np.uint8), np.empty(by_node, F), np.empty(by_node, F), indices
         )

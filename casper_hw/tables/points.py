@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from casper_hw.arrays import Floats
+from casper_hw.data.schema import Schema
 from casper_hw.model import Model
 from casper_hw.netlist.estimate import estimate
 from casper_hw.options import CoreOptions
@@ -43,6 +44,11 @@ class Point:
         return float((self.regret + 1e-9) ** 0.75 * (max(self.loss, 0) + 1e-9) ** 0.25)
 
 
+def ranks(schema: Schema, core: CoreOptions) -> bool:
+    """Whether the core's score will be cut at a threshold that is not known yet."""
+    return len(schema.labels) == 2 and (core.scores or core.loadable == "threshold")
+
+
 @dataclass(frozen=True)
 class Examiner:
     course: Course
@@ -57,6 +63,8 @@ class Examiner:
         sums = packed.run(exam.codes, exact=True).sums[packed.wiring.first_output :]
         loss = excess_loss(draft.loss, answers_of(draft.loss, sums, draft.scale), exam)
         regret, keeps_every_class = _regret(draft.loss, sums * draft.scale, exam)
+        if ranks(self.course.frame.schema, self.core):
+            regret = loss / 2  # near the boundary, about the regret that such a loss brings
         # Registers and buses are the same for all, and would only blur the comparison.
         bare = CoreOptions(
             stages=0, device=self.core.device, summing=self.core.summing, scores=self.core.scores

@@ -26,14 +26,12 @@ def first_draft(
             coder.luts_per_bit = recipe.coder_luts * (view.coder_luts or 1)
             nodes.append(coder)
     draft = Draft(nodes, course.loss, 0.02 if course.loss is Loss.SQUARED else 0.05)
-    inputs = np.array(list(finest.values()))
+    inputs = list(finest.values())
     # The views come in order of worth, and the better ones are read more often.
     chances = 1 / (4 + np.arange(len(inputs)))
 
     def some_inputs(count: int) -> list[int]:
-        return rng.choice(
-            inputs, min(count, len(inputs)), replace=False, p=chances / chances.sum()
-        ).tolist()
+        return _drawn(inputs, chances, count, rng)
 
     hidden: list[int] = []
     for tower, size in enumerate(towers):
@@ -71,15 +69,18 @@ def revive_neuron(draft: Draft, recipe: Recipe, rng: np.random.Generator) -> Non
     number = int(rng.choice(pruned))
     inputs = [n for n in draft.numbers(Kind.INPUT, Kind.CODER) if draft.nodes[n].readable]
     chances = draft.readers()[inputs, 0] + 0.1
-    read = rng.choice(
-        inputs, min(4, len(inputs)), replace=False, p=chances / chances.sum()
-    ).tolist()
+    read = _drawn(inputs, chances, 4, rng)
     node = draft.nodes[number]
     node.links = [_link(draft, source, LINE, 7, recipe, rng) for source in read]
     node.width, node.bias = 5, (31 - node.span) / 2
     for output in draft.numbers(Kind.OUTPUT):
         draft.nodes[output].links.append(_link(draft, number, LEVEL, 2, recipe, rng))
         draft.nodes[output].bias -= 1
+
+
+def _drawn(nodes: list[int], chances: Floats, count: int, rng: np.random.Generator) -> list[int]:
+    drawn = rng.choice(nodes, min(count, len(nodes)), replace=False, p=chances / chances.sum())
+    return [int(node) for node in drawn]
 
 
 def _link(

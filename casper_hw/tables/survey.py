@@ -68,10 +68,12 @@ def survey(draft: Draft, sample: Sample, rng: np.random.Generator, *, exact: boo
 
 def _probe(loss: Loss, answers: Floats, rng: np.random.Generator) -> Floats:
     """Random vectors whose covariance is the loss's Hessian by the outputs."""
-    signs = rng.integers(2, size=answers.shape, dtype=np.int8).astype(F) * 2 - 1
+    signs: Floats = rng.integers(2, size=answers.shape, dtype=np.int8).astype(F) * 2 - 1
     if loss is Loss.SQUARED:
         return signs
     if loss is Loss.LOGISTIC:
-        return np.sqrt(answers * np.abs(1 - answers))
-    scaled = signs * np.sqrt(answers)
-    return scaled - answers * scaled.sum(axis=0)
+        spreads: Floats = np.sqrt(answers * np.abs(1 - answers))
+        return spreads
+    scaled: Floats = signs * np.sqrt(answers)
+    scaled -= answers * scaled.sum(axis=0)
+    return scaled

@@ -28,7 +28,8 @@ class Window:
     is_whole: bool
 
     def codes(self, port_codes: Integers) -> Integers:
-        return np.clip(port_codes[:, self.port] - self.low >> self.shift, 0, (1 << self.width) - 1)
+        codes: Integers = port_codes[:, self.port] - self.low >> self.shift
+        return codes.clip(0, (1 << self.width) - 1)
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,9 @@ class Workshop:
     def _stiffness(self, draft: Draft) -> dict[Link, Floats]:
         look = self._survey(draft, exact=True, rows=6000)
         return {
-            link: np.bincount(link.index(look.codes), look.curvatures[number], link.entries.size)
+            link: np.bincount(
+                link.index(look.codes), look.curvatures[number], link.entries.size
+            ).astype(float)
             for number, node in enumerate(draft.nodes)
             for link in node.links
         }
