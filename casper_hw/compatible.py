@@ -7,6 +7,7 @@ from casper_hw.data.schema import Schema
 from casper_hw.errors import InputError
 from casper_hw.fixed.network import Table
 from casper_hw.model import Model
+from casper_hw.model_checks import MAX_STAGES
 from casper_hw.netlist.module_name import name_fault
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 
@@ -84,6 +85,8 @@ def _folded_clashes(core: CoreOptions) -> Iterator[str]:
 def _pipeline_clashes(core: CoreOptions, budget: Budget) -> Iterator[str]:
     if core.lanes != 1:
         yield "--lanes counts the multipliers of a folded core: add --arch folded"
+    if (core.stages or 0) > MAX_STAGES:
+        yield f"--stages is at most {MAX_STAGES:,}, not {core.stages:,}"
     clocked = {
         "--bus axis": core.bus == "axis",
         f"--loadable {core.loadable}": core.loadable is not None,
