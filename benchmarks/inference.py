@@ -3,7 +3,8 @@
     ./run python benchmarks/inference.py [MODEL ...]
 
 With no model it trains networks of both kinds on generated data. Both sides run on one core, on
-the same rows, and the last line is the least ratio. A table counts as one weight.
+the same rows, and the last line is the least ratio. A network of tables is timed twice: with each
+table counted as one weight, and with each of its entries counted as one.
 """
 
 import argparse
@@ -31,7 +32,9 @@ def trained_models() -> Iterator[tuple[str, Model]]:
             6000, inputs, n_informative=8, n_classes=classes, random_state=0
         )
         for kind in ("weights", "tables"):
-            fitted = CasperClassifier(connections=kind, random_state=0).fit(table, labels)
+            fitted = CasperClassifier(connections=kind, effort=0.1, random_state=0).fit(
+                table, labels
+            )
             yield f"{inputs} inputs, {classes} classes, {kind}", fitted.model_
 
 
@@ -44,8 +47,16 @@ def nanoseconds_a_row(predict: Callable[[], object]) -> float:
     return min(times) / ROWS * 1e9
 
 
-def compare(name: str, model: Model) -> float:
-    network, weights = model.network, structure(model.network).weights
+def ratios(name: str, model: Model) -> Iterator[float]:
+    counted = structure(model.network)
+    yield compare(name, model, counted.weights)
+    if counted.tables:
+        entries = counted.weights - counted.tables + counted.table_entries
+        yield compare("  counting entries", model, entries)
+
+
+def compare(name: str, model: Model, weights: int) -> float:
+    network = model.network
     low, high = np.array([(port.low, port.high) for port in network.ports]).T
     codes = np.random.default_rng(0).integers(low, high + 1, (ROWS, len(low)))
     table, outputs = codes.astype(float), len(network.outputs)
@@ -66,7 +77,7 @@ def main() -> None:
     models = [(path, model_file.load(path)) for path in paths] or trained_models()
     print(f"{'model':40} weights   ours ns    MLP ns  ratio")
     with threadpool_limits(1):
-        print(f"{min(compare(name, model) for name, model in models):.2f}")
+        print(f"{min(ratio for each in models for ratio in ratios(*each)):.2f}")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """`build --like`: a model for new data that keeps an earlier model's ports."""
 
+import math
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 from msgspec import structs
 
+from casper_hw.arrays import Floats
 from casper_hw.data.dataset import Dataset
 from casper_hw.data.schema import Format
 from casper_hw.errors import InputError
@@ -16,9 +18,11 @@ from casper_hw.model import Model
 from casper_hw.options import Budget, TrainOptions
 from casper_hw.progress import SILENT, Progress
 from casper_hw.quantise.like import retrain
+from casper_hw.scoring import probabilities
 
 # Scores are rescaled to an old port by a factor of this many bits.
 FACTOR_BITS = 10
+RISES = 41
 
 
 def fit_like(
@@ -51,7 +55,7 @@ def fit_like(
         tabled = any(isinstance(each, Table) for each in connections)
         options = replace(options, connections="tables" if tabled else "weights")
     model = fit_model(dataset, options, budget, core, progress)
-    return _with_score_ports(model, earlier.output_formats[0]) if core.scores else model
+    return _with_score_ports(model, earlier.output_formats, dataset) if core.scores else model
 
 
 def _for_the_output_ports(earlier: Model, dataset: Dataset) -> Dataset:
@@ -62,7 +66,7 @@ def _for_the_output_ports(earlier: Model, dataset: Dataset) -> Dataset:
     for column, port, seen in zip(
         earlier.schema.values, earlier.output_formats, targets, strict=True
     ):
-        low, high = (end * port.scale + port.offset for end in (port.low, port.high))
+        low, high = _ends(port)
         if seen.min() < low - port.scale / 2 or seen.max() > high + port.scale / 2:
             raise InputError(
                 f"Target {column.name!r} runs from {seen.min():g} to {seen.max():g}, and the port "
@@ -84,17 +88,37 @@ def _with_best_threshold(earlier: Model, dataset: Dataset) -> Model:
     return built.with_threshold(int(scores[best] + scores[best + 1] - 1) // 2)
 
 
-def _with_score_ports(model: Model, port: Format) -> Model:
-    """A classifier's outputs share one format, so one factor carries them all to the old port."""
-    own = model.output_formats[0]
-    mantissa, exponent = np.frexp(own.scale / port.scale)
-    factor = Fraction(round(mantissa * 2**FACTOR_BITS), 2**FACTOR_BITS) * Fraction(2) ** int(
-        exponent
+def _with_score_ports(model: Model, ports: tuple[Format, ...], dataset: Dataset) -> Model:
+    """A classifier's outputs share a scale and an offset, so one factor moves them all."""
+    own, old = model.output_formats[0], ports[0]
+    mantissa, exponent = math.frexp(own.scale / old.scale)
+    factor = round(mantissa * 2**FACTOR_BITS) * Fraction(2) ** (exponent - FACTOR_BITS)
+    rise = _safest_rise(model.outputs(dataset.validation.codes), ports)
+    offset = (own.offset + rise - old.offset) / old.scale
+    pairs = zip(model.network.outputs, ports, strict=True)
+    outputs = tuple(_rescaled(neuron, factor, offset, port) for neuron, port in pairs)
+    twins = tuple(structs.replace(each, bias=each.bias + rise) for each in model.twin.outputs)
+    return structs.replace(
+        model,
+        network=structs.replace(model.network, outputs=outputs),
+        twin=structs.replace(model.twin, outputs=twins),
+        output_formats=ports,
     )
-    offset = (own.offset - port.offset) / port.scale
-    outputs = tuple(_rescaled(each, factor, offset, port) for each in model.network.outputs)
-    network = structs.replace(model.network, outputs=outputs)
-    return structs.replace(model, network=network, output_formats=(port,) * len(outputs))
+
+
+def _safest_rise(scores: Floats, ports: tuple[Format, ...]) -> float:
+    """Adding one number to all scores changes no probability. This one loses least to the ports."""
+    if len(ports) == 1:
+        return 0
+    low, high = np.array([_ends(port) for port in ports]).T
+    wanted = probabilities(scores)
+    rises = (high.max() - low.min()) * np.array(sorted(np.linspace(-1, 1, RISES), key=abs))
+    gaps = (probabilities(np.clip(scores + rise, low, high)) - wanted for rise in rises)
+    return float(rises[np.argmin([np.square(gap).mean().round(8) for gap in gaps])])
+
+
+def _ends(port: Format) -> tuple[float, float]:
+    return port.low * port.scale + port.offset, port.high * port.scale + port.offset
 
 
 def _rescaled(neuron: Neuron, factor: Fraction, offset: float, port: Format) -> Neuron:

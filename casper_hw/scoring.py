@@ -33,7 +33,8 @@ def probabilities(outputs: Floats) -> Floats:
 def row_errors(schema: Schema, outputs: Floats, rows: Rows) -> Floats:
     """Each row's error, such that their mean is 1 - accuracy, or 1 - R squared."""
     if schema.labels:
-        return np.not_equal(classes(outputs), rows.targets).astype(np.float64)
+        wrong: Floats = np.not_equal(classes(outputs), rows.targets).astype(np.float64)
+        return wrong
     variance = rows.targets.var(axis=0)
     errors: Floats = ((outputs - rows.targets) ** 2 / np.where(variance, variance, 1)).mean(axis=1)
     return errors

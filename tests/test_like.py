@@ -7,6 +7,8 @@ from msgspec import structs
 from casper_hw import model_file, scoring
 from casper_hw.data.schema import Format
 from casper_hw.errors import InputError
+from casper_hw.fit import fit_model
+from casper_hw.fixed.structure import structure
 from casper_hw.like import fit_like
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 from casper_hw.rtl.core import timing
@@ -86,12 +88,24 @@ def test_a_loadable_threshold_is_all_that_changes():
     assert like(model, second) == model
 
 
-@pytest.mark.parametrize("port", [Format(14, True, 1 / 16), Format(14, False, 0.07, -500)])
+@pytest.mark.parametrize(
+    "port", [Format(14, True, 1 / 16), Format(14, False, 0.07, -500), Format(10, False, 0.25, 100)]
+)
 def test_scores_keep_their_ports(port):
     first = fitted(rings(3), core=CoreOptions(scores=True))
     earlier, second = structs.replace(first, output_formats=(port,) * 3), rings(3, seed=1)
     model = like(earlier, second, max_neurons=6)
     assert score_on(model, second.test) > 0.93
+    assert gap_on(model, second.test) <= model.tolerance
+
+
+def test_a_network_of_tables_stays_one_and_keeps_its_score_ports():
+    options = TrainOptions(connections="tables", effort=0.05, jobs=1)
+    earlier = fit_model(rings(3), options, Budget(), CoreOptions(scores=True))
+    second = rings(3, seed=1, radius=330)
+    model = like(earlier, second, effort=0.05)
+    assert structure(model.network).tables
+    assert score_on(model, second.test) > 0.85
     assert gap_on(model, second.test) <= model.tolerance
 
 

@@ -17,6 +17,10 @@ def each(rows: Integers) -> Iterable[Any]:
     return (slice(len(rows)),)
 
 
+def shifted(codes: Any, shift: int) -> Any:
+    return codes >> shift
+
+
 def add_entries(total: Integers, entries: Integers, places: Integers, lowest: int) -> None:
     for row in each(total):
         total[row] += entries[np.uint32(places[row] - lowest)]
@@ -57,7 +61,7 @@ def _run_neurons(program: Program, values: Integers) -> None:
             _add_table(total, program.entries[start:end], program.taps[tap:taps_end], values)
             table, tap = table + 1, taps_end
         for row in each(total):
-            total[row] = np.minimum(np.maximum(total[row] >> shift, low), high)
+            total[row] = np.minimum(np.maximum(shifted(total[row], shift), low), high)
         if bits:
             _interpolate(total, program.entries[first:last], low, bits)
         elif first < last:
@@ -73,16 +77,18 @@ def _add_products(total: Integers, four: Integers, values: Integers) -> None:
 
 
 def _add_table(total: Integers, entries: Integers, taps: Integers, values: Integers) -> None:
-    if len(taps) == 1 and taps[0, 1] == 0:
-        add_entries(total, entries, values[taps[0, 0]], taps[0, 2])
-        return
     index = values[-1]
-    for tap in range(len(taps)):
-        source, shift, lowest, size = taps[tap]
-        codes = values[source]
+    for group in range(len(taps)):
+        three = taps[group]
+        a, b, c = values[three[0]], values[three[4]], values[three[8]]
+        _, shift_a, low_a, times_a, _, shift_b, low_b, times_b, _, shift_c, low_c, times_c = three
         for row in each(index):
-            before = index[row] * size if tap else 0
-            index[row] = before + (codes[row] >> shift) - lowest
+            index[row] = (
+                (index[row] if group else 0)
+                + (shifted(a[row], shift_a) - low_a) * times_a
+                + (shifted(b[row], shift_b) - low_b) * times_b
+                + (shifted(c[row], shift_c) - low_c) * times_c
+            )
     add_entries(total, entries, index, 0)
 
 

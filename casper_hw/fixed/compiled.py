@@ -26,6 +26,17 @@ def _each_row(rows: Any) -> Any:
     return lambda rows: range(len(rows))
 
 
+@overload(arithmetic.shifted, inline="always", strict=False)  # type: ignore[untyped-decorator]
+def _shifted(codes: Any, shift: Any) -> Any:
+    return lambda codes, shift: _shift_in_own_width(codes, shift)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _shift_in_own_width(_: Any, code: Any, shift: Any) -> Any:
+    """numba's own shift widens to 64 bits, which halves the rows in a vector."""
+    return code(code, code), lambda _context, builder, _signature, both: builder.ashr(*both)
+
+
 @overload(arithmetic.add_entries, jit_options=_INLINED, strict=False)  # type: ignore[untyped-decorator]
 def _add_entries(total: Any, entries: Any, places: Any, lowest: Any) -> Any:
     _, _, features = cpu_target.target_context.codegen().magic_tuple()

@@ -25,7 +25,9 @@ def evaluate(network: FixedNetwork, codes: Integers, *, compiled: bool | None = 
         raise ValueError(f"Codes must be (rows, {len(network.ports)}), not {codes.shape}")
     program = program_of(network)
     if compiled is None:
-        work = len(codes) * (len(program.neurons) + program.weights.size // 2 + len(program.taps))
+        work = len(codes) * (
+            len(program.neurons) + program.weights.size // 2 + program.taps.size // 4
+        )
         compiled = work >= (WORTH_COMPILING if "numba" in sys.modules else WORTH_LOADING)
     run, block = arithmetic.run, min(NUMPY_BLOCK, len(codes) + 1)
     if compiled:

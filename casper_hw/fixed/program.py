@@ -9,7 +9,7 @@ from casper_hw.arrays import Integers
 from casper_hw.fixed.network import FixedNetwork, Neuron, Range, Table, Weight
 from casper_hw.fixed.ranges import largest_partial_sum
 
-WEIGHTS_AT_ONCE = 4
+WEIGHTS_AT_ONCE, TAPS_AT_ONCE = 4, 3
 # A vector look-up reads this many entries at once, and so past the end of the last table.
 ENTRIES_AT_ONCE = 32
 
@@ -21,7 +21,7 @@ class Program(NamedTuple):
     neurons: bias, shift, low, high, first and end entry, fraction bits, ends of weights and tables
     weights: four pairs of a source and a weight
     tables:  first and end entry, end of taps
-    taps:    source, shift, lowest index, size of the axis
+    taps:    three of source, shift, lowest index and stride
     """
 
     ports: Integers
@@ -42,7 +42,9 @@ def program_of(network: FixedNetwork) -> Program:
     lists = ports, writer.neurons, writer.weights, writer.tables, writer.taps
     arrays = [
         np.array(rows, dtype=np.int64).reshape(-1, columns)
-        for rows, columns in zip(lists, (2, 9, 2 * WEIGHTS_AT_ONCE, 3, 4), strict=True)
+        for rows, columns in zip(
+            lists, (2, 9, 2 * WEIGHTS_AT_ONCE, 3, 4 * TAPS_AT_ONCE), strict=True
+        )
     ]
     arrays.append(np.array(writer.entries + [0] * ENTRIES_AT_ONCE, dtype=np.int64))
     largest = max(writer.largest, *(int(np.abs(each).max(initial=0)) for each in arrays))
@@ -83,10 +85,13 @@ class _Writer:
         )
 
     def _add_table(self, table: Table) -> None:
+        stride = len(table.entries)
         for tap in table.taps:
             axis = self._codes[tap.source] >> tap.shift
-            self.taps.append((tap.source, tap.shift, axis.low, axis.size))
+            stride //= axis.size
+            self.taps.append((tap.source, tap.shift, axis.low, stride))
             self.largest = max(self.largest, 1 << tap.shift)
+        self.taps += [(0, 0, 0, 0)] * (-len(self.taps) % TAPS_AT_ONCE)
         first = len(self.entries)
         self.entries += table.entries
-        self.tables.append((first, len(self.entries), len(self.taps)))
+        self.tables.append((first, len(self.entries), len(self.taps) // TAPS_AT_ONCE))

@@ -161,7 +161,9 @@ class Point:
         shares = self._probabilities
         if self.network.outputs == 1:
             return shares[:, :1] * shares[:, 1:]
-        return shares * np.maximum(1 - 2 * shares + (shares**2).sum(axis=1, keepdims=True), 0)
+        lengths: Floats = 1 - 2 * shares + (shares**2).sum(axis=1, keepdims=True)
+        sizes: Floats = shares * lengths.clip(0)
+        return sizes
 
     def _deltas(self, values: Floats, output_deltas: Floats) -> Floats:
         hidden, first = self.network.hidden, 1 + self.network.inputs

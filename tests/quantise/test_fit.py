@@ -13,7 +13,10 @@ from casper_hw.netlist.folded.program import program_of
 from casper_hw.network.network import Network
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 from casper_hw.papers.problems import PROBLEMS
+from casper_hw.quantise.extend import extended
+from casper_hw.quantise.features import inputs_for
 from casper_hw.quantise.fit import quantise
+from casper_hw.quantise.subject import Subject
 from tests.quantise.tables import dataset_of, fitted, gap_on, rings, score_on, sensor, waves
 
 JOB_ONE = CoreOptions(arch="folded", loadable="weights")
@@ -58,6 +61,15 @@ def test_a_regression_grows_in_fixed_point_to_a_declared_port():
     model = fitted(dataset, grow_in="fixed")
     assert model.output_formats == (Format(12, False, 0.1, 800),)
     assert score_on(model, dataset.test) > 0.98
+
+
+def test_growing_on_lowers_the_validation_error_and_keeps_to_the_limits():
+    dataset = waves()
+    subject = Subject(dataset, inputs_for(dataset), seed=0)
+    line = Network((), np.zeros((1, 3)))
+    grown = list(extended(subject, line, tower_size=2, max_neurons=7))
+    assert [each.towers for each in grown] == [(2, 2), (2, 2, 2, 1)]
+    assert subject.validation_error(grown[-1]) < subject.validation_error(line) / 100
 
 
 def test_a_tighter_tolerance_is_met_with_more_logic():
