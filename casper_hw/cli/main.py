@@ -54,8 +54,8 @@ def run(arguments: Sequence[str]) -> int:
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
     except OSError as error:
-        cause = error.strerror or str(error)
-        complain(f"{error.filename}: {cause}" if error.filename else cause)
+        path, cause = error.filename2 or error.filename, error.strerror or str(error)
+        complain(f"{path}: {cause}" if path else cause)
     except MemoryError:
         complain("Out of memory")
     else:
