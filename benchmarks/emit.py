@@ -48,7 +48,7 @@ def main():
     size = sum(map(len, emit(model).values()))
     wall, cpu = time.perf_counter() - wall, sum(os.times()[:4]) - cpu
     print(
-        f"{count} adders, {len(model.network.hidden)} neurons, {build_netlist(model).latency} stages, "
+        f"{count} adders in {build_netlist(model).latency} stages, "
         f"{size / 1e6:.1f} MB: {wall:.1f} s, of which {cpu:.1f} s on the CPU"
     )
 

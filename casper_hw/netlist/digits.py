@@ -82,7 +82,7 @@ class _Block:
                 self._insert(number, digit)
 
     def extract(self) -> dict[int, Pair]:
-        pairs = {}
+        pairs: dict[int, Pair] = {}
         queue: list[tuple[int, _Key]] = []
         while True:
             for key in self.grown:

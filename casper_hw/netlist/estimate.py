@@ -1,7 +1,5 @@
 """A core's size and delay, estimated from its netlist with no synthesis."""
 
-from dataclasses import dataclass
-
 from casper_hw.model import Model
 from casper_hw.netlist.build import build_netlist
 from casper_hw.netlist.gates import Gates
@@ -21,30 +19,37 @@ class Estimate(Record, frozen=True):
     delay_ps: int
 
 
-@dataclass(frozen=True)
-class _Fit:
-    """What Yosys spends for each kind of LUT in the census, and the times along a path."""
+# What Yosys spends for each kind in the census, on 6-input LUTs, on the ECP5 and on the iCE40.
+# These and the times below were fitted by least squares of the relative error.
+_LUTS = {
+    "carry": (0.0, 1.03, 0.95),
+    "sum": (1.0, 1.15, 0.15),
+    "table": (0.95, 0.72, 1.23),
+    "blend": (0.3, 0.07, 0.05),
+    "leaf": (1.25, 0.49, 1.05),
+    "link": (0.67, 1.86, 1.29),
+    "fork": (1.22, 0.99, 1.13),
+    "select": (1.45, 1.29, 0.88),
+}
+_ECP5 = (1, PathTimes(640, 30, 1200, 1480, 40, 2035))
+_ICE40_HX = (2, PathTimes(905, 30, 900, 1310, 140, 1115))
 
-    luts: dict[str, float]
-    times: PathTimes
-
-
-_ONES = dict.fromkeys(["carry", "sum", "table", "layered", "part", "select"], 1.0)
-_XCUP = _ECP5 = _ICE40_HX = _ICE40_UP = _Fit(_ONES, PathTimes(127, 100, 225, 450, 30, 0))
-_FITS: dict[Device, _Fit] = {
-    "xcup": _XCUP,
+# Each device's column of `_LUTS`, and its times.
+_FITS: dict[Device, tuple[int, PathTimes]] = {
+    "xcup": (0, PathTimes(80, 145, 215, 520, 15, 95)),
     "ecp5-25k": _ECP5,
     "ecp5-85k": _ECP5,
     "ice40-hx8k": _ICE40_HX,
-    "ice40-up5k": _ICE40_UP,
+    "ice40-up5k": (2, PathTimes(3185, 80, 2600, 3390, 290, 2915)),
     "asic": _ICE40_HX,
 }
 
 
 def estimate(model: Model) -> Estimate:
     """For the pipeline on `model.core.device`, without any bus or multipliers."""
-    netlist, fit = build_netlist(model), _FITS[model.core.device]
+    netlist = build_netlist(model)
+    column, times = _FITS[model.core.device]
     gates = Gates(netlist)
     luts = cover(gates)
-    area = sum(fit.luts[kind] * count for kind, count in census(gates, luts).items())
-    return Estimate(round(area), netlist.flip_flops, longest_path(gates, luts, fit.times))
+    area = sum(_LUTS[kind][column] * count for kind, count in census(gates, luts).items())
+    return Estimate(round(area), netlist.flip_flops, longest_path(gates, luts, times))

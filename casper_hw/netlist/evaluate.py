@@ -1,9 +1,9 @@
 """What a graph computes. It ties the hardware to the integer model without a simulator."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from casper_hw.arrays import Integers
 from casper_hw.netlist.graph import (
@@ -22,8 +22,8 @@ from casper_hw.netlist.graph import (
     Select,
 )
 
-# Python's own integers, since a product can be wider than 64 bits.
-_Numbers = NDArray[np.object_]
+# Arrays of Python's own integers, since a product can be wider than 64 bits.
+_Numbers = Any
 
 
 def evaluate(graph: Graph, codes: Integers, parameters: Sequence[int] = ()) -> Integers:

@@ -30,13 +30,26 @@ class PathTimes:
 
 def cover(gates: Gates) -> dict[int, Lut]:
     """The LUT that drives each wire that needs one."""
+    cones = _small_cones(gates)
     needed = set(gates.roots)
     luts = {}
     for wire in reversed(gates.gates):
         if wire in needed:
-            luts[wire] = _lut(gates, wire, needed)
+            luts[wire] = cones.get(wire) or _lut(gates, wire, needed)
             needed |= luts[wire].inputs
     return luts
+
+
+def _small_cones(gates: Gates) -> dict[int, Lut]:
+    """The gates that are one LUT with all the logic before them, back to chains and registers."""
+    cones: dict[int, Lut] = {}
+    for wire, gate in gates.gates.items():
+        cone = Lut({each for each in gate.inputs if each not in cones}, {gate.kind})
+        for each in cones.keys() & gate.inputs:
+            cone = Lut(cone.inputs | cones[each].inputs, cone.kinds | cones[each].kinds)
+        if len(cone.inputs) <= gates.fabric.lut_inputs and not gates.gates.keys() & cone.inputs:
+            cones[wire] = cone
+    return cones
 
 
 def _lut(gates: Gates, wire: int, needed: set[int]) -> Lut:
@@ -53,17 +66,23 @@ def _lut(gates: Gates, wire: int, needed: set[int]) -> Lut:
 
 
 def census(gates: Gates, luts: dict[int, Lut]) -> Counter[str]:
-    """The LUTs by the kinds that a real mapper treats differently."""
+    """The LUTs, by the kinds that a real mapper treats differently.
+
+    The mapper blends a table with the LUTs that feed it, at a cost for each but the first. A wide
+    table's LUTs go by how many of its other parts they choose between.
+    """
     counts = Counter(carry=gates.carry_luts)
+    parts = {wire for wire in luts if gates.gates[wire].kind == "part"} - gates.roots
     for lut in luts.values():
         if "part" in lut.kinds:
-            counts["part"] += 1
+            counts[("leaf", "link", "fork")[min(len(lut.inputs & parts), 2)]] += 1
         elif "select" in lut.kinds:
             counts["select"] += 1
-        elif "table" not in lut.kinds:
-            counts["sum"] += 1
+        elif "table" in lut.kinds:
+            counts["table"] += 1
+            counts["blend"] += max(len(luts.keys() & lut.inputs) - 1, 0)
         else:
-            counts["layered" if any(wire in luts for wire in lut.inputs) else "table"] += 1
+            counts["sum"] += 1
     return counts
 
 
