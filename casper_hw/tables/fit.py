@@ -16,7 +16,6 @@ from casper_hw.quantise.fit import fit_weights
 from casper_hw.tables.choice import Candidate, allowed, candidate, choose, none_allowed
 from casper_hw.tables.front import STYLES, Front
 from casper_hw.tables.points import Point, thinned
-from casper_hw.tables.recipe import Recipe
 from casper_hw.tables.runs import Reach
 from casper_hw.train.problem import sample
 from casper_hw.workers import open_workers
@@ -39,11 +38,10 @@ def _started(
     core: CoreOptions,
     effort: float,
     progress: Progress,
-    recipe: Recipe | None = None,
 ) -> Iterator[Front]:
     # One thread adds in one order, so that the result does not depend on --jobs.
     with threadpool_limits(1), open_workers(options.jobs) as workers:
-        yield Front(dataset, options, core, effort, workers.executor, progress, recipe)
+        yield Front(dataset, options, core, effort, workers.executor, progress)
 
 
 def _candidates(front: Front, points: list[Point]) -> dict[Candidate, Point]:
@@ -123,13 +121,12 @@ def fit_front(
     core: CoreOptions,
     *,
     seconds: float | None = None,
-    recipe: Recipe | None = None,
     progress: Progress = SILENT,
 ) -> list[Candidate]:
     """At most `MOST_POINTS` networks, smallest first. With `seconds`, rounds go on for so long."""
     started = time.monotonic()
     effort = options.effort if seconds is None else min(options.effort, seconds / ROUND_SECONDS)
-    with _started(dataset, options, core, effort, progress, recipe) as front:
+    with _started(dataset, options, core, effort, progress) as front:
         spare = FRONT_END * front.examiner.constant_regret()
 
         def spread() -> dict[Candidate, Point]:

@@ -24,9 +24,10 @@ Result = TypeVar("Result")
 # RMS gaps from the float twin: in class probability, and as a share of the target's range.
 CLASS_TOLERANCE, VALUE_TOLERANCE = 0.15, 0.06
 
-# Hidden neurons, tower size, fan-in, and whether the inputs have coders. Each wins somewhere.
-STYLES = ((16, 1, 10, True), (24, 1, 5, True), (8, 2, 6, False), (4, 1, 4, True))
-REFINING_WORK = 60
+# Hidden neurons, tower size, fan-in, and the price of a coder's bit. Each wins somewhere.
+STYLES = ((16, 1, 10, 2), (24, 1, 5, 2.5), (10, 1, 6, None), (6, 2, 4, 1.5))
+REFINING_WORK = 50
+SHRINKING = 0.04
 
 
 class Front:
@@ -40,11 +41,10 @@ class Front:
         effort: float,
         executor: Executor,
         progress: Progress,
-        recipe: Recipe | None = None,
     ) -> None:
         self.dataset, self.effort = dataset, effort
         self._options, self._executor, self._progress = options, executor, progress
-        self._recipe = (recipe or Recipe()).on(core.device)
+        self._recipe = Recipe(shrinking=max(SHRINKING / effort**1.3, SHRINKING / 2)).on(core.device)
         self._rng = np.random.default_rng(options.seed)
         self._styles = itertools.cycle(STYLES)
         progress.step("Training the teacher")
@@ -61,27 +61,24 @@ class Front:
         self._add(self._each("Growing and pruning", work, towers, recipes))
 
     def _style(
-        self, hidden: int, tower_size: int, fan_in: int, coders: bool
+        self, hidden: int, tower_size: int, fan_in: int, coder_luts: float | None
     ) -> tuple[tuple[int, ...], Recipe]:
         schema, options = self.dataset.schema, self._options
         hidden = min(hidden + schema.outputs // 3, 4 * len(schema.inputs))
         hidden = max(round(hidden * min(2 * self.effort, 1)), 2)
         if options.max_neurons is not None:
             hidden = min(hidden, options.max_neurons)
-        recipe = replace(self._recipe, fan_in=fan_in, coders=coders and self._recipe.coders)
+        recipe = replace(self._recipe, fan_in=fan_in, coder_luts=coder_luts)
         return towers_of(hidden, options.tower_size or tower_size), recipe
 
     def refine(self, points: list[Point]) -> None:
-        if self._recipe.refines:
-            work = partial(
-                runs.refinement, self.examiner, self._recipe, REFINING_WORK * self.effort
-            )
-            self._add(self._each("Refining", work, points))
+        work = partial(runs.refinement, self.examiner, self._recipe, REFINING_WORK * self.effort)
+        self._add(self._each("Refining", work, points))
 
     def final_models(self, points: list[Point]) -> list[Model]:
         """Each point after a last fit, which learns from the validation rows as well."""
         examiner = self.examiner
-        if self._recipe.last_fit and self.dataset.validation is not self.dataset.train:
+        if self.dataset.validation is not self.dataset.train:
             self._progress.step("Training the teacher on the validation rows too")
             course = prepare(
                 self.dataset, self._recipe, self.effort, self._rng, self._executor, examiner.course

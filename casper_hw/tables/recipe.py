@@ -11,25 +11,24 @@ from casper_hw.tables.draft import MOST_TAPS
 class Recipe:
     """`address_bits` are the most that a table reads at one LUT for each bit of its entries.
 
+    `coder_luts` is the price of a coder's bit, or None for no coders. It is above one because
+    synthesis blends a coder with its readers, to gain speed.
+    `shrinking` is the share of its LUTs that a network sheds in a stage of pruning.
     `spread` is how far added rows stray from real ones, in distances to a near neighbour.
     """
 
     address_bits: int = 5
     first_address_bits: int = 6
-    coder_luts: float = 1
+    coder_luts: float | None = 2
     most_taps: int = MOST_TAPS
     fan_in: int = 8
     spread: float = 1
-    coders: bool = True
+    shrinking: float = 0.1
     rewires: bool = True
-    polishes: bool = True
-    refines: bool = True
-    last_fit: bool = True
 
     def on(self, device: Device) -> "Recipe":
         fabric = FABRICS[device]
         if fabric.merges:
             return self
-        # A coder's six inputs take several small LUTs, but a table's bit needs an adder's too.
         inputs = fabric.lut_inputs
-        return replace(self, address_bits=inputs, first_address_bits=inputs, coder_luts=1.5)
+        return replace(self, address_bits=inputs, first_address_bits=inputs)

@@ -17,13 +17,13 @@ def first_draft(
     course: Course, towers: tuple[int, ...], recipe: Recipe, rng: np.random.Generator
 ) -> Draft:
     views = course.frame.views
-    nodes = [Node(Kind.INPUT, view.bits, readable=not view.coder_luts) for view in views]
-    finest = {view.window.port: number for number, view in enumerate(views) if not view.coder_luts}
+    nodes = [Node(Kind.INPUT, view.bits, readable=not view.extra_luts) for view in views]
+    finest = {view.window.port: number for number, view in enumerate(views) if not view.extra_luts}
     for number, view in enumerate(views):
-        if view.bits > 2 and recipe.coders:
+        if view.bits > 2 and recipe.coder_luts is not None:
             finest[view.window.port] = len(nodes)
             coder = _coder(number, view.bits, course.exam.codes[number], recipe)
-            coder.luts_per_bit = recipe.coder_luts * (view.coder_luts or 1)
+            coder.luts_per_bit = recipe.coder_luts + view.extra_luts
             nodes.append(coder)
     draft = Draft(nodes, course.loss, 0.02 if course.loss is Loss.SQUARED else 0.05)
     inputs = list(finest.values())

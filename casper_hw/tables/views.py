@@ -36,14 +36,14 @@ class Window:
 class View:
     """An input node: `cells` gives its code, of `bits` bits, for each of the window's codes.
 
-    Without `coder_luts` the cells are the window's top bits. Otherwise only a coder can read
-    them, and each bit of that coder's code costs so many LUTs.
+    Without `extra_luts` the cells are the window's top bits. Otherwise only a coder can read
+    them, and each bit of that coder's code costs so many more LUTs.
     """
 
     window: Window
     bits: int
     cells: Integers
-    coder_luts: float = 0
+    extra_luts: float = 0
 
     def codes(self, port_codes: Integers) -> Integers:
         return self.cells[self.window.codes(port_codes)]
@@ -119,7 +119,7 @@ def _zoomed(window: Window, shares: Floats, top_bits: Integers) -> View | None:
     best = min(choices, key=confusion)
     if confusion(top_bits) - confusion(best) < 0.02:
         return None
-    return View(window, MOST_BITS, _merged(best, shares), coder_luts=2)
+    return View(window, MOST_BITS, _merged(best, shares), extra_luts=1.5)
 
 
 def _by_target(window: Window, counts: Integers, rows: Rows) -> View:
@@ -129,5 +129,5 @@ def _by_target(window: Window, counts: Integers, rows: Rows) -> View:
     order = np.argsort(totals / (counts + 5), kind="stable")
     cells = np.empty(len(counts), np.int64)
     cells[order] = (np.cumsum(counts[order]) - counts[order] / 2) * (MOST_ENTRIES - 1) // len(rows)
-    luts = 1.3 * np.count_nonzero(counts) / MOST_ENTRIES + 1
-    return View(window, MOST_BITS, cells, coder_luts=float(luts))
+    luts = 1.3 * np.count_nonzero(counts) / MOST_ENTRIES + 0.5
+    return View(window, MOST_BITS, cells, extra_luts=float(luts))

@@ -17,10 +17,9 @@ from casper_hw.tables.survey import Survey, survey
 from casper_hw.tables.windows import choose_windows, trim_coders
 
 RATE, EXACT_RATE = 0.03, 0.012
-DIFFUSION = 0.5
+DIFFUSION = 0.35
 STAGE_STEPS = 250
-SHRINKING = 0.9  # the share of its LUTs that a network keeps in a stage
-MOST_STAGES = 150
+MOST_STAGES = 400
 SURVEY_ROWS_PER_LUT = 70
 
 
@@ -44,7 +43,9 @@ class Workshop:
             if not draft.luts():
                 return
             yield price
-            pace = np.log(draft.luts() / before) / np.log(SHRINKING)
+            # A network that is still far too large can shed much at no loss.
+            wanted = min(self.recipe.shrinking * (1 + before / 700), 0.25)
+            pace = np.log(before / draft.luts()) / wanted
             boldness *= float(np.exp(np.clip(0.15 * (1 - pace), -0.25, 0.25)))
 
     def regrow(self, draft: Draft, price: float) -> None:
@@ -85,8 +86,7 @@ class Workshop:
             )
 
     def polish(self, draft: Draft, rows: int) -> None:
-        if self.recipe.polishes:
-            polish(draft, self.lessons.sample(rows, self.rng))
+        polish(draft, self.lessons.sample(rows, self.rng))
 
     def _stage(self, draft: Draft, look: Survey, price: float) -> None:
         rewire(draft, look, price, self.recipe, self.rng)

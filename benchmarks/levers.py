@@ -1,0 +1,108 @@
+"""What each lever of table training is worth, when it alone is taken away.
+
+    ./run python benchmarks/levers.py DATA_FOLDER [--seeds N] [--effort X]
+
+The folder holds NAME.train.csv files, and no test file is read. A lever's worth is the estimated
+LUTs without it over those with it, at equal error, across the errors that both fronts reach. The
+error is that beyond the teacher's on the exam. The two levers that change the teacher's lessons
+are judged by the error on real held-out rows instead, at equal size.
+"""
+
+import argparse
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from casper_hw import scoring
+from casper_hw.fit import load_source
+from casper_hw.options import CoreOptions, DataOptions
+from casper_hw.tables import runs
+from casper_hw.tables.course import prepare
+from casper_hw.tables.points import Examiner, front_of, thinned
+from casper_hw.tables.recipe import Recipe
+from casper_hw.workers import open_workers
+
+WITHOUT = {
+    "coders": Recipe(coder_luts=None),
+    "several taps": Recipe(most_taps=1),
+    "wide first table": Recipe(first_address_bits=5),
+    "rewiring": Recipe(rewires=False),
+}
+NEURONS = 9
+
+
+def mean_ratio(without, full):
+    """Of the second quantity at equal first, for two lists of pairs."""
+    curves = [np.log(sorted(pairs)).T for pairs in (without, full)]
+    shared = np.linspace(max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves))
+    ours, theirs = (np.interp(shared, x, y) for x, y in curves)
+    return float(np.exp(np.mean(ours - theirs)))
+
+
+def area_ratio(*fronts):
+    return mean_ratio(*([(p.regret, max(p.luts, 1)) for p in front_of(f)] for f in fronts))
+
+
+def worth(path, seed, effort):
+    dataset = load_source(str(path), DataOptions(seed=seed))
+    core, usual = CoreOptions(stages=0, scores=dataset.schema.outputs > 1), Recipe()
+
+    def examiner_of(recipe, earlier=None):
+        with open_workers(1) as workers:
+            rng = np.random.default_rng(seed)
+            return Examiner(
+                prepare(dataset, recipe, effort, rng, workers.executor, earlier), core, 1
+            )
+
+    def descent(examiner, recipe, tower_size=1):
+        reach = runs.Reach(0.15 * examiner.constant_regret())
+        return runs.descent(examiner, reach, (tower_size,) * (NEURONS // tower_size), recipe, seed)
+
+    def held_out(examiner, points):
+        outputs = [examiner.model(point.draft).outputs(dataset.test.codes) for point in points]
+        errors = [1 - scoring.score(dataset.schema, each, dataset.test) for each in outputs]
+        return [(max(point.luts, 1), error) for point, error in zip(points, errors, strict=True)]
+
+    with threadpool_limits(1):
+        own = examiner_of(usual)
+        full = descent(own, usual)
+        found = {name: area_ratio(descent(own, recipe), full) for name, recipe in WITHOUT.items()}
+        found["towers of 1, not 3"] = area_ratio(descent(own, usual, 3), full)
+        some = thinned(front_of(full), 4)
+        refined = [p for point in some for p in runs.refinement(own, usual, 40, point, seed)]
+        found["refinement"] = area_ratio(some, refined)
+        polished = [runs.finish(own, usual, effort, point, seed) for point in some]
+        found["settling and polish"] = area_ratio(some, polished)
+        plain, last = examiner_of(replace(usual, spread=0)), examiner_of(usual, own.course)
+        found["added rows (error)"] = mean_ratio(
+            held_out(plain, descent(plain, usual)), held_out(own, full)
+        )
+        fitted = [runs.finish(last, usual, effort, point, seed) for point in some]
+        found["last fit (error)"] = mean_ratio(held_out(own, polished), held_out(last, fitted))
+    return [{"set": path.name.split(".")[0], "lever": k, "ratio": v} for k, v in found.items()]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--effort", type=float, default=0.5)
+    args = parser.parse_args()
+    paths, seeds = zip(
+        *product(sorted(args.folder.glob("*.train.csv")), range(args.seeds)), strict=True
+    )
+    with open_workers(None) as workers:
+        results = workers.executor.map(worth, paths, seeds, [args.effort] * len(paths))
+        table = pd.DataFrame([row for rows in results for row in rows])
+    logs = table.assign(ratio=np.log(table.ratio)).pivot_table(
+        "ratio", "lever", "set", margins=True, sort=False
+    )
+    print(np.exp(logs.drop("All")).round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()
