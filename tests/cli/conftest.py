@@ -44,7 +44,8 @@ def table(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def small():
-    return ["--connections", "weights", "--max-neurons", "4", "--jobs", "1", "--name", "ring"]
+    words = ["--weight-bits", "7", "--activation-bits", "5", "--tolerance", "0.2"]
+    return [*words, "--max-neurons", "4", "--jobs", "1", "--name", "ring"]
 
 
 @pytest.fixture(scope="session")

@@ -10,8 +10,11 @@ import pytest
 from amaranth.back import rtlil
 
 import casper_hw
+from casper_hw import model_file
+from casper_hw.data.schema import Format
 from casper_hw.papers.problems import PROBLEMS
 from tests.cli.files import contents, report_of
+from tests.networks import random_model
 
 
 def test_the_simulated_spirals_core_gets_all_194_points_right(casper, tmp_path):
@@ -103,9 +106,12 @@ def test_a_latency_budget_shortens_a_pipeline_and_fails_a_folded_core(casper, bu
     assert report_of(bundle)["timing"]["latency_cycles"] == 2
 
 
-def test_area_and_clock_budgets_are_judged_by_the_tools(casper, bundle):
+def test_area_and_clock_budgets_are_judged_by_the_tools(casper, tmp_path):
+    tiny = random_model(2, connections="weights", towers=(1,), ports=(Format(4), Format(4)))
+    model, bundle = tmp_path / "model.json", tmp_path / "out"
+    model.write_text(model_file.dumps(tiny))
     ran = casper(
-        *("emit", bundle, "--out", bundle, "--no-verify", "--device", "ice40-hx8k"),
+        *("emit", model, "--out", bundle, "--no-verify", "--device", "ice40-hx8k"),
         *("--max-luts", 3, "--clock-mhz", 10),
     )
     report = report_of(bundle.with_suffix(".failed"))
