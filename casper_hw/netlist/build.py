@@ -65,12 +65,12 @@ def build_netlist(model: Model) -> Netlist:
     core = model.core
     fabric = FABRICS[core.device]
     graph = prune(build_adders(lower(model), fabric))
-    if core.stages == 0:
-        return Netlist(graph, fabric, 0, 0)
     period = DEFAULT_STAGE_ADDERS * fabric.adder_delay(12)
     if core.clock_mhz is not None:
         period = int(1e6 / core.clock_mhz) - fabric.register_ps
         graph = prune(split(graph, fabric, period))
+    if core.stages == 0:
+        return Netlist(graph, fabric, 0, 0)
     scheduler = Scheduler(graph, fabric)
     latency = core.stages or scheduler.latency(period)
     shortest = scheduler.shortest_period(latency)
