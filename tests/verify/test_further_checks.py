@@ -12,7 +12,7 @@ from casper_hw.verify.exhaustive import sweep
 from casper_hw.verify.formal.prove import prove
 from casper_hw.verify.gate_level import simulate_gates
 from casper_hw.verify.result import VerifyOptions
-from tests.verify.bundles import plant, small_model
+from tests.verify.bundles import change_a_constant, plant, small_model
 
 WIDE = (Format(8, signed=True), Format(7))
 # Wrong for one row in 32,768.
@@ -104,6 +104,13 @@ def test_a_broken_rule_is_named(make_bundle, bus, fault, rule):
     check = prove(bundle / "rtl", model, 100, SILENT)
     assert check.verdict == "failed"
     assert rule in check.detail
+
+
+def test_a_changed_table_is_disproved(make_bundle):
+    model, bundle = make_bundle()
+    change_a_constant(bundle)
+    check = prove(bundle / "rtl", model, 100, SILENT)
+    assert check.detail.startswith("it is not true that the core equals the combinational one")
 
 
 def test_running_out_of_time_is_not_a_proof(make_bundle):

@@ -88,7 +88,8 @@ class _Proof:
     def _circuits(self, verilog: bytes) -> dict[str, Circuit]:
         sources, core = {"core": verilog}, self.model.core
         if _has_combinational_form(core):
-            flat = replace(self.model, core=replace(core, stages=0, clock_mhz=None, bus="plain"))
+            # It keeps the clock target, which decides how long adders are cut into pieces.
+            flat = replace(self.model, core=replace(core, stages=0, bus="plain"))
             sources["reference"] = emit(flat)[f"{core.name}.v"].encode()
         for name, text in sources.items():
             (self.work / f"{name}.v").write_bytes(text)

@@ -18,10 +18,10 @@ module disc(rst, en, in_valid, in_x, in_y, out_valid, out_class, clk);
   input clk;
   wire clk;
   wire [6:0] in_x_s1;
-  wire [1:0] in_x_s2;
+  wire [2:0] in_x_s2;
   wire in_x_s4;
   wire [6:0] in_y_s1;
-  wire [6:0] in_y_s2;
+  wire in_y_s2;
   wire output_outside_sum_s5;
   (* keep = 1 *)
   wire [7:0] shared1;
@@ -31,22 +31,19 @@ module disc(rst, en, in_valid, in_x, in_y, out_valid, out_class, clk);
   wire [7:0] shared2_s1;
   (* keep = 1 *)
   wire [7:0] shared3;
-  wire [8:0] shared4_s4;
+  wire [8:0] shared4_s3;
   wire [8:0] shared5_s4;
   wire [7:0] tower1_neuron1_s3;
   wire [2:0] tower1_neuron1_s4;
-  wire [6:0] tower1_neuron2;
-  wire [6:0] tower1_neuron2_level;
-  wire tower1_neuron2_level_s4;
-  wire [6:0] tower1_neuron2_s4;
+  wire [7:0] tower1_neuron2;
+  wire [1:0] tower1_neuron2_s4;
   (* keep = 1 *)
-  wire [13:0] tower1_summing_outside;
-  wire [1:0] tower2_neuron1_s4;
-  wire [5:0] tower2_neuron2;
-  wire [6:0] tower2_neuron2_level_s3;
+  wire [13:0] tower1_to_outside;
+  wire [1:0] tower2_neuron1_capped_s4;
+  wire [6:0] tower2_neuron2;
   wire [1:0] tower2_neuron2_s4;
   (* keep = 1 *)
-  wire [13:0] tower2_summing_outside;
+  wire [13:0] tower2_to_outside;
   reg valid_s1;
   reg valid_s2;
   reg valid_s3;
@@ -90,8 +87,8 @@ module disc(rst, en, in_valid, in_x, in_y, out_valid, out_class, clk);
     .shared1_s1(shared1_s1),
     .shared3(shared3),
     .tower1_neuron1_s4(tower1_neuron1_s4),
-    .tower1_summing_outside(tower1_summing_outside),
-    .tower2_summing_outside(tower2_summing_outside)
+    .tower1_to_outside(tower1_to_outside),
+    .tower2_to_outside(tower2_to_outside)
   );
   disc__tower1 tower1 (
     .clk(clk),
@@ -99,31 +96,28 @@ module disc(rst, en, in_valid, in_x, in_y, out_valid, out_class, clk);
     .in_x(in_x),
     .in_x_s1(in_x_s1),
     .in_y(in_y),
+    .in_y_s1(in_y_s1),
     .in_y_s2(in_y_s2),
     .rst(rst),
     .shared1(shared1),
     .shared2(shared2),
     .shared2_s1(shared2_s1),
-    .shared4_s4(shared4_s4),
+    .shared4_s3(shared4_s3),
     .tower1_neuron1_s3(tower1_neuron1_s3),
     .tower1_neuron1_s4(tower1_neuron1_s4),
     .tower1_neuron2(tower1_neuron2),
-    .tower1_neuron2_level(tower1_neuron2_level),
-    .tower1_neuron2_level_s4(tower1_neuron2_level_s4),
     .tower1_neuron2_s4(tower1_neuron2_s4)
   );
-  disc__tower1_summing_outside__41 \tower1_summing_outside$41  (
+  disc__tower1_summing_outside tower1_summing_outside (
     .clk(clk),
     .en(en),
     .rst(rst),
-    .shared4_s4(shared4_s4),
+    .shared4_s3(shared4_s3),
     .tower1_neuron1_s3(tower1_neuron1_s3),
     .tower1_neuron1_s4(tower1_neuron1_s4),
     .tower1_neuron2(tower1_neuron2),
-    .tower1_neuron2_level(tower1_neuron2_level),
-    .tower1_neuron2_level_s4(tower1_neuron2_level_s4),
     .tower1_neuron2_s4(tower1_neuron2_s4),
-    .tower1_summing_outside(tower1_summing_outside)
+    .tower1_to_outside(tower1_to_outside)
   );
   disc__tower2 tower2 (
     .clk(clk),
@@ -139,21 +133,19 @@ module disc(rst, en, in_valid, in_x, in_y, out_valid, out_class, clk);
     .shared2(shared2),
     .shared3(shared3),
     .shared5_s4(shared5_s4),
-    .tower2_neuron1_s4(tower2_neuron1_s4),
+    .tower2_neuron1_capped_s4(tower2_neuron1_capped_s4),
     .tower2_neuron2(tower2_neuron2),
-    .tower2_neuron2_level_s3(tower2_neuron2_level_s3),
     .tower2_neuron2_s4(tower2_neuron2_s4)
   );
-  disc__tower2_summing_outside__42 \tower2_summing_outside$42  (
+  disc__tower2_summing_outside tower2_summing_outside (
     .clk(clk),
     .en(en),
     .rst(rst),
     .shared5_s4(shared5_s4),
-    .tower2_neuron1_s4(tower2_neuron1_s4),
+    .tower2_neuron1_capped_s4(tower2_neuron1_capped_s4),
     .tower2_neuron2(tower2_neuron2),
-    .tower2_neuron2_level_s3(tower2_neuron2_level_s3),
     .tower2_neuron2_s4(tower2_neuron2_s4),
-    .tower2_summing_outside(tower2_summing_outside)
+    .tower2_to_outside(tower2_to_outside)
   );
   assign output_outside_sum_s5 = out_class;
   assign valid_s5 = out_valid;
@@ -179,14 +171,14 @@ module disc__inputs(rst, en, in_x, in_y, shared1, shared2, shared3, in_x_s1, in_
   wire [7:0] shared3;
   output [6:0] in_x_s1;
   reg [6:0] in_x_s1;
-  output [1:0] in_x_s2;
-  reg [1:0] in_x_s2;
+  output [2:0] in_x_s2;
+  reg [2:0] in_x_s2;
   output in_x_s4;
   reg in_x_s4;
   output [6:0] in_y_s1;
   reg [6:0] in_y_s1;
-  output [6:0] in_y_s2;
-  reg [6:0] in_y_s2;
+  output in_y_s2;
+  reg in_y_s2;
   output [7:0] shared1_s1;
   reg [7:0] shared1_s1;
   output [7:0] shared2_s1;
@@ -202,7 +194,7 @@ module disc__inputs(rst, en, in_x, in_y, shared1, shared2, shared3, in_x_s1, in_
   always @(posedge clk)
     in_x_s1 <= en ? in_x : in_x_s1;
   always @(posedge clk)
-    in_x_s2 <= en ? in_x_s1[1:0] : in_x_s2;
+    in_x_s2 <= en ? in_x_s1[2:0] : in_x_s2;
   always @(posedge clk)
     in_x_s3 <= en ? in_x_s2[0] : in_x_s3;
   always @(posedge clk)
@@ -210,7 +202,7 @@ module disc__inputs(rst, en, in_x, in_y, shared1, shared2, shared3, in_x_s1, in_
   always @(posedge clk)
     in_y_s1 <= en ? in_y : in_y_s1;
   always @(posedge clk)
-    in_y_s2 <= en ? in_y_s1 : in_y_s2;
+    in_y_s2 <= en ? in_y_s1[0] : in_y_s2;
   always @(posedge clk)
     shared1_s1 <= en ? shared1__full[7:0] : shared1_s1;
   always @(posedge clk)
@@ -219,7 +211,7 @@ module disc__inputs(rst, en, in_x, in_y, shared1, shared2, shared3, in_x_s1, in_
   assign shared3 = shared3__full[7:0];
 endmodule
 
-module disc__outputs(rst, en, shared3, tower1_summing_outside, tower2_summing_outside, in_x_s1, in_x_s4, in_y_s1, shared1_s1, tower1_neuron1_s4, output_outside_sum_s5, clk);
+module disc__outputs(rst, en, shared3, tower1_to_outside, tower2_to_outside, in_x_s1, in_x_s4, in_y_s1, shared1_s1, tower1_neuron1_s4, output_outside_sum_s5, clk);
   input rst;
   wire rst;
   input en;
@@ -228,11 +220,11 @@ module disc__outputs(rst, en, shared3, tower1_summing_outside, tower2_summing_ou
   input [7:0] shared3;
   wire [7:0] shared3;
   (* keep = 1 *)
-  input [13:0] tower1_summing_outside;
-  wire [13:0] tower1_summing_outside;
+  input [13:0] tower1_to_outside;
+  wire [13:0] tower1_to_outside;
   (* keep = 1 *)
-  input [13:0] tower2_summing_outside;
-  wire [13:0] tower2_summing_outside;
+  input [13:0] tower2_to_outside;
+  wire [13:0] tower2_to_outside;
   input [6:0] in_x_s1;
   wire [6:0] in_x_s1;
   input in_x_s4;
@@ -263,8 +255,8 @@ module disc__outputs(rst, en, shared3, tower1_summing_outside, tower2_summing_ou
   (* keep = 1 *)
   wire [14:0] output_outside_sum_part4;
   assign output_outside_sum_part3__full = { output_outside_sum_part1, in_x_s1[1:0], 4'hf } + { output_outside_sum_part2__full[9:0], shared3[0], in_x_s1[1] };
-  assign output_outside_sum_part4 = { output_outside_sum_part3_s4, in_x_s4 } + tower2_summing_outside[13:1];
-  assign output_outside_sum__full = { output_outside_sum_part4, tower2_summing_outside[0], 1'h1 } + { tower1_summing_outside, tower1_neuron1_s4[0] };
+  assign output_outside_sum_part4 = { output_outside_sum_part3_s4, in_x_s4 } + tower2_to_outside[13:1];
+  assign output_outside_sum__full = { output_outside_sum_part4, tower2_to_outside[0], 1'h1 } + { tower1_to_outside, tower1_neuron1_s4[0] };
   always @(posedge clk)
     output_outside_sum_part3_s2 <= en ? output_outside_sum_part3__full[12:0] : output_outside_sum_part3_s2;
   always @(posedge clk)
@@ -280,7 +272,7 @@ module disc__outputs(rst, en, shared3, tower1_summing_outside, tower2_summing_ou
   assign output_outside_sum = output_outside_sum__full[16:0];
 endmodule
 
-module disc__tower1(rst, en, in_x, in_y, shared1, shared2, tower1_neuron2_level, tower1_neuron2, in_x_s1, in_y_s2, shared2_s1, tower1_neuron1_s3, tower1_neuron1_s4, shared4_s4, tower1_neuron2_level_s4, tower1_neuron2_s4, clk);
+module disc__tower1(rst, en, in_x, in_y, shared1, shared2, tower1_neuron2, in_x_s1, in_y_s1, in_y_s2, shared2_s1, tower1_neuron1_s3, tower1_neuron1_s4, shared4_s3, tower1_neuron2_s4, clk);
   input rst;
   wire rst;
   input en;
@@ -295,73 +287,74 @@ module disc__tower1(rst, en, in_x, in_y, shared1, shared2, tower1_neuron2_level,
   (* keep = 1 *)
   input [7:0] shared2;
   wire [7:0] shared2;
-  output [6:0] tower1_neuron2_level;
-  wire [6:0] tower1_neuron2_level;
-  output [6:0] tower1_neuron2;
-  wire [6:0] tower1_neuron2;
+  output [7:0] tower1_neuron2;
+  wire [7:0] tower1_neuron2;
   input [6:0] in_x_s1;
   wire [6:0] in_x_s1;
-  input [6:0] in_y_s2;
-  wire [6:0] in_y_s2;
+  input [6:0] in_y_s1;
+  wire [6:0] in_y_s1;
+  input in_y_s2;
+  wire in_y_s2;
   input [7:0] shared2_s1;
   wire [7:0] shared2_s1;
   output [7:0] tower1_neuron1_s3;
   reg [7:0] tower1_neuron1_s3;
   output [2:0] tower1_neuron1_s4;
   reg [2:0] tower1_neuron1_s4;
-  output [8:0] shared4_s4;
-  reg [8:0] shared4_s4;
-  output tower1_neuron2_level_s4;
-  reg tower1_neuron2_level_s4;
-  output [6:0] tower1_neuron2_s4;
-  reg [6:0] tower1_neuron2_s4;
+  output [8:0] shared4_s3;
+  reg [8:0] shared4_s3;
+  output [1:0] tower1_neuron2_s4;
+  reg [1:0] tower1_neuron2_s4;
   input clk;
   wire clk;
-  wire [10:0] tower1_neuron1_level_sum__full;
+  wire [10:0] tower1_neuron1_sum__full;
   wire [9:0] shared4__full;
-  wire [10:0] tower1_neuron2_level_sum_part3__full;
-  wire [14:0] tower1_neuron2_level_sum__full;
+  wire [10:0] tower1_neuron2_sum_part3__full;
+  wire [14:0] tower1_neuron2_sum__full;
   (* keep = 1 *)
   wire [8:0] shared4;
   reg [8:0] shared4_s2;
-  reg [8:0] shared4_s3;
   wire [7:0] tower1_neuron1;
-  wire [7:0] tower1_neuron1_level;
-  reg [7:0] tower1_neuron1_level_s1;
-  wire [9:0] tower1_neuron1_level_sum;
-  (* keep = 1 *)
-  wire [9:0] tower1_neuron1_level_sum_part1;
   reg [7:0] tower1_neuron1_s2;
-  wire [6:0] tower1_neuron2_level_capped;
-  wire tower1_neuron2_level_over;
-  reg tower1_neuron2_level_over_s3;
-  wire [13:0] tower1_neuron2_level_sum;
+  wire [9:0] tower1_neuron1_sum;
   (* keep = 1 *)
-  wire [7:0] tower1_neuron2_level_sum_part1;
+  wire [9:0] tower1_neuron1_sum_part1;
+  reg [8:0] tower1_neuron1_sum_s1;
+  wire [7:0] tower1_neuron1_table;
+  wire [7:0] tower1_neuron2_capped;
+  wire tower1_neuron2_over;
+  reg tower1_neuron2_over_s3;
+  wire [13:0] tower1_neuron2_sum;
   (* keep = 1 *)
-  wire [7:0] tower1_neuron2_level_sum_part2;
+  wire [7:0] tower1_neuron2_sum_part1;
+  reg tower1_neuron2_sum_part1_s2;
   (* keep = 1 *)
-  wire [9:0] tower1_neuron2_level_sum_part3;
-  reg [9:0] tower1_neuron2_level_sum_part3_s2;
+  wire [7:0] tower1_neuron2_sum_part2;
+  reg [7:0] tower1_neuron2_sum_part2_s2;
   (* keep = 1 *)
-  wire [11:0] tower1_neuron2_level_sum_part4;
-  reg [7:0] tower1_neuron2_level_sum_s3;
-  assign tower1_neuron1_level_sum_part1 = { 1'h1, shared2[6:3], 1'h1, shared2[1:0], 1'h1 } + { shared2[7], 4'h0, shared2[2], 2'h0, in_x[1] };
-  assign tower1_neuron1_level_sum__full = tower1_neuron1_level_sum_part1 - { shared1, in_y[1:0] };
-  assign tower1_neuron1_level = tower1_neuron1_level_sum__full[9] ? 8'h00 : tower1_neuron1_level_sum__full[8:1];
-  assign tower1_neuron1 = 2048'h7c7874706c6864605d5955524e4b4845413e3c393633312f2c2a28262422fefefefefefefefefefefefefefefefdfdfdfdfdfdfdfdfdfcfcfcfcfcfbfbfbfbfafafaf9f9f9f8f8f8f7f7f6f5f5f4f4f3f2f1f1f0efeeedecebe9e8e7e5e4e2e1dfdddbd9d7d5d3d0ceccc9c6c3c1bebab7b4b1adaaa6a29f9b97938f8b8783807c7874706c6864605d5955524e4b4845413e3c393633312f2c2a28262422201e1d1b1a18171614131211100f0e0e0d0c0b0b0a0a09080807070706060605050504040404030303030302020202020202020201010101010101010101010101010101010000000000000000000000000000000000000000000000000000000000 >> { tower1_neuron1_level_s1, 3'h0 };
+  wire [9:0] tower1_neuron2_sum_part3;
+  reg [9:0] tower1_neuron2_sum_part3_s2;
+  (* keep = 1 *)
+  wire [11:0] tower1_neuron2_sum_part4;
+  reg [1:0] tower1_neuron2_sum_s3;
+  wire [6:0] tower1_neuron2_table;
+  reg [6:0] tower1_neuron2_table_s3;
+  assign tower1_neuron1_sum_part1 = { 1'h1, shared2[6:3], 1'h1, shared2[1:0], 1'h1 } + { shared2[7], 4'h0, shared2[2], 2'h0, in_x[1] };
+  assign tower1_neuron1_sum__full = tower1_neuron1_sum_part1 - { shared1, in_y[1:0] };
+  assign tower1_neuron1_table = 2048'h7c7874706c6864605d5955524e4b4845413e3c393633312f2c2a28262422fefefefefefefefefefefefefefefefdfdfdfdfdfdfdfdfdfcfcfcfcfcfbfbfbfbfafafaf9f9f9f8f8f8f7f7f6f5f5f4f4f3f2f1f1f0efeeedecebe9e8e7e5e4e2e1dfdddbd9d7d5d3d0ceccc9c6c3c1bebab7b4b1adaaa6a29f9b97938f8b8783807c7874706c6864605d5955524e4b4845413e3c393633312f2c2a28262422201e1d1b1a18171614131211100f0e0e0d0c0b0b0a0a09080807070706060605050504040404030303030302020202020202020201010101010101010101010101010101010000000000000000000000000000000000000000000000000000000000 >> { tower1_neuron1_sum_s1[7:0], 3'h0 };
+  assign tower1_neuron1 = tower1_neuron1_sum_s1[8] ? 8'h00 : tower1_neuron1_table;
   assign shared4__full = { 3'h4, tower1_neuron1[7:2] } - tower1_neuron1;
-  assign tower1_neuron2_level_sum_part1 = 7'h6d + in_y_s2[6:1];
-  assign tower1_neuron2_level_sum_part2 = in_y_s2 + tower1_neuron2_level_sum_part1[7:1];
-  assign tower1_neuron2_level_sum_part3__full = { shared2_s1, in_x_s1[1:0] } + tower1_neuron1[7:3];
-  assign tower1_neuron2_level_sum_part4 = { tower1_neuron2_level_sum_part3_s2, tower1_neuron1_s2[2] } + { shared4_s2, tower1_neuron1_s2[1:0] };
-  assign tower1_neuron2_level_sum__full = { 2'h3, tower1_neuron2_level_sum_part2, tower1_neuron2_level_sum_part1[0], in_y_s2[0], 1'h1 } - { tower1_neuron2_level_sum_part4, tower1_neuron1_s2[1:0] };
-  assign tower1_neuron2_level_over = 4'h2 >> tower1_neuron2_level_sum__full[13:12];
-  assign tower1_neuron2_level_capped = tower1_neuron2_level_over_s3 ? 7'h7f : tower1_neuron2_level_sum_s3[6:0];
-  assign tower1_neuron2_level = tower1_neuron2_level_sum_s3[7] ? 7'h00 : tower1_neuron2_level_capped;
-  assign tower1_neuron2 = 1024'h7f7f7f7f7f7f7f7f7f7f7f7f7f7f7e7e7e7e7e7e7e7e7d7d7d7d7d7c7c7b7b7a7a7978787775747371706e6c696764615d5955504c46413a342d261f170f07007870686059524b453e39332f2a26221e1b181613110f0e0c0b0a0807070605050404030302020202020101010101010101000000000000000000000000000000 >> { tower1_neuron2_level, 3'h0 };
+  assign tower1_neuron2_sum_part1 = 7'h6d + in_y_s1[6:1];
+  assign tower1_neuron2_sum_part2 = in_y_s1 + tower1_neuron2_sum_part1[7:1];
+  assign tower1_neuron2_sum_part3__full = { shared2_s1, in_x_s1[1:0] } + tower1_neuron1[7:3];
+  assign tower1_neuron2_sum_part4 = { tower1_neuron2_sum_part3_s2, tower1_neuron1_s2[2] } + { shared4_s2, tower1_neuron1_s2[1:0] };
+  assign tower1_neuron2_sum__full = { 2'h3, tower1_neuron2_sum_part2_s2, tower1_neuron2_sum_part1_s2, in_y_s2, 1'h1 } - { tower1_neuron2_sum_part4, tower1_neuron1_s2[1:0] };
+  assign tower1_neuron2_table = 1024'h7f7f7f7f7f7f7f7f7f7f7f7f7f7f7e7e7e7e7e7e7e7e7d7d7d7d7d7c7c7b7b7a7a7978787775747371706e6c696764615d5955504c46413a342d261f170f07007870686059524b453e39332f2a26221e1b181613110f0e0c0b0a0807070605050404030302020202020101010101010101000000000000000000000000000000 >> { tower1_neuron2_sum__full[11:5], 3'h0 };
+  assign tower1_neuron2_over = 4'h2 >> tower1_neuron2_sum__full[13:12];
+  assign tower1_neuron2_capped = tower1_neuron2_over_s3 ? 8'hff : { tower1_neuron2_sum_s3[0], tower1_neuron2_table_s3 };
+  assign tower1_neuron2 = tower1_neuron2_sum_s3[1] ? 8'h00 : tower1_neuron2_capped;
   always @(posedge clk)
-    tower1_neuron1_level_s1 <= en ? tower1_neuron1_level : tower1_neuron1_level_s1;
+    tower1_neuron1_sum_s1 <= en ? tower1_neuron1_sum__full[9:1] : tower1_neuron1_sum_s1;
   always @(posedge clk)
     tower1_neuron1_s2 <= en ? tower1_neuron1 : tower1_neuron1_s2;
   always @(posedge clk)
@@ -373,67 +366,71 @@ module disc__tower1(rst, en, in_x, in_y, shared1, shared2, tower1_neuron2_level,
   always @(posedge clk)
     shared4_s3 <= en ? shared4_s2 : shared4_s3;
   always @(posedge clk)
-    shared4_s4 <= en ? shared4_s3 : shared4_s4;
+    tower1_neuron2_sum_part1_s2 <= en ? tower1_neuron2_sum_part1[0] : tower1_neuron2_sum_part1_s2;
   always @(posedge clk)
-    tower1_neuron2_level_sum_part3_s2 <= en ? tower1_neuron2_level_sum_part3__full[9:0] : tower1_neuron2_level_sum_part3_s2;
+    tower1_neuron2_sum_part2_s2 <= en ? tower1_neuron2_sum_part2 : tower1_neuron2_sum_part2_s2;
   always @(posedge clk)
-    tower1_neuron2_level_sum_s3 <= en ? { tower1_neuron2_level_sum__full[13], tower1_neuron2_level_sum__full[11:5] } : tower1_neuron2_level_sum_s3;
+    tower1_neuron2_sum_part3_s2 <= en ? tower1_neuron2_sum_part3__full[9:0] : tower1_neuron2_sum_part3_s2;
   always @(posedge clk)
-    tower1_neuron2_level_over_s3 <= en ? tower1_neuron2_level_over : tower1_neuron2_level_over_s3;
+    tower1_neuron2_sum_s3 <= en ? { tower1_neuron2_sum__full[13], tower1_neuron2_sum__full[11] } : tower1_neuron2_sum_s3;
   always @(posedge clk)
-    tower1_neuron2_level_s4 <= en ? tower1_neuron2_level[6] : tower1_neuron2_level_s4;
+    tower1_neuron2_table_s3 <= en ? tower1_neuron2_table : tower1_neuron2_table_s3;
   always @(posedge clk)
-    tower1_neuron2_s4 <= en ? tower1_neuron2 : tower1_neuron2_s4;
-  assign tower1_neuron1_level_sum = tower1_neuron1_level_sum__full[9:0];
+    tower1_neuron2_over_s3 <= en ? tower1_neuron2_over : tower1_neuron2_over_s3;
+  always @(posedge clk)
+    tower1_neuron2_s4 <= en ? tower1_neuron2[1:0] : tower1_neuron2_s4;
+  assign tower1_neuron1_sum = tower1_neuron1_sum__full[9:0];
   assign shared4 = shared4__full[8:0];
-  assign tower1_neuron2_level_sum_part3 = tower1_neuron2_level_sum_part3__full[9:0];
-  assign tower1_neuron2_level_sum = tower1_neuron2_level_sum__full[13:0];
+  assign tower1_neuron2_sum_part3 = tower1_neuron2_sum_part3__full[9:0];
+  assign tower1_neuron2_sum = tower1_neuron2_sum__full[13:0];
 endmodule
 
-module disc__tower1_summing_outside__41(rst, en, tower1_neuron2_level, tower1_neuron2, tower1_summing_outside, tower1_neuron1_s3, tower1_neuron1_s4, shared4_s4, tower1_neuron2_level_s4, tower1_neuron2_s4, clk);
+module disc__tower1_summing_outside(rst, en, tower1_neuron2, tower1_to_outside, tower1_neuron1_s3, tower1_neuron1_s4, shared4_s3, tower1_neuron2_s4, clk);
   input rst;
   wire rst;
   input en;
   wire en;
-  input [6:0] tower1_neuron2_level;
-  wire [6:0] tower1_neuron2_level;
-  input [6:0] tower1_neuron2;
-  wire [6:0] tower1_neuron2;
+  input [7:0] tower1_neuron2;
+  wire [7:0] tower1_neuron2;
   (* keep = 1 *)
-  output [13:0] tower1_summing_outside;
-  wire [13:0] tower1_summing_outside;
+  output [13:0] tower1_to_outside;
+  wire [13:0] tower1_to_outside;
   input [7:0] tower1_neuron1_s3;
   wire [7:0] tower1_neuron1_s3;
   input [2:0] tower1_neuron1_s4;
   wire [2:0] tower1_neuron1_s4;
-  input [8:0] shared4_s4;
-  wire [8:0] shared4_s4;
-  input tower1_neuron2_level_s4;
-  wire tower1_neuron2_level_s4;
-  input [6:0] tower1_neuron2_s4;
-  wire [6:0] tower1_neuron2_s4;
+  input [8:0] shared4_s3;
+  wire [8:0] shared4_s3;
+  input [1:0] tower1_neuron2_s4;
+  wire [1:0] tower1_neuron2_s4;
   input clk;
   wire clk;
-  wire [11:0] tower1_summing_outside_part3__full;
-  wire [14:0] tower1_summing_outside__full;
+  wire [11:0] tower1_to_outside_part3__full;
+  wire [14:0] tower1_to_outside__full;
   (* keep = 1 *)
-  wire [8:0] tower1_summing_outside_part1;
-  reg [8:0] tower1_summing_outside_part1_s4;
+  wire [8:0] tower1_to_outside_part1;
+  reg [1:0] tower1_to_outside_part1_s4;
   (* keep = 1 *)
-  wire [8:0] tower1_summing_outside_part2;
+  wire [8:0] tower1_to_outside_part2;
+  reg [8:0] tower1_to_outside_part2_s4;
   (* keep = 1 *)
-  wire [10:0] tower1_summing_outside_part3;
-  assign tower1_summing_outside_part1 = { tower1_neuron2_level[6], tower1_neuron2 } + tower1_neuron1_s3[7:3];
-  assign tower1_summing_outside_part2 = { tower1_neuron2_level_s4, tower1_neuron2_s4 } + tower1_summing_outside_part1_s4[8:2];
-  assign tower1_summing_outside_part3__full = { shared4_s4, tower1_neuron1_s4[1:0] } + { tower1_neuron2_level_s4, tower1_neuron2_s4[6:2] };
-  assign tower1_summing_outside__full = { 1'h1, tower1_summing_outside_part2, tower1_summing_outside_part1_s4[1:0], tower1_neuron1_s4[2:1] } - { tower1_summing_outside_part3__full[10:0], tower1_neuron2_s4[1:0] };
+  wire [10:0] tower1_to_outside_part3;
+  reg [10:0] tower1_to_outside_part3_s4;
   always @(posedge clk)
-    tower1_summing_outside_part1_s4 <= en ? tower1_summing_outside_part1 : tower1_summing_outside_part1_s4;
-  assign tower1_summing_outside_part3 = tower1_summing_outside_part3__full[10:0];
-  assign tower1_summing_outside = tower1_summing_outside__full[13:0];
+    tower1_to_outside_part1_s4 <= en ? tower1_to_outside_part1[1:0] : tower1_to_outside_part1_s4;
+  always @(posedge clk)
+    tower1_to_outside_part2_s4 <= en ? tower1_to_outside_part2 : tower1_to_outside_part2_s4;
+  always @(posedge clk)
+    tower1_to_outside_part3_s4 <= en ? tower1_to_outside_part3__full[10:0] : tower1_to_outside_part3_s4;
+  assign tower1_to_outside_part1 = tower1_neuron2 + tower1_neuron1_s3[7:3];
+  assign tower1_to_outside_part2 = tower1_neuron2 + tower1_to_outside_part1[8:2];
+  assign tower1_to_outside_part3__full = { shared4_s3, tower1_neuron1_s3[1:0] } + tower1_neuron2[7:2];
+  assign tower1_to_outside__full = { 1'h1, tower1_to_outside_part2_s4, tower1_to_outside_part1_s4, tower1_neuron1_s4[2:1] } - { tower1_to_outside_part3_s4, tower1_neuron2_s4 };
+  assign tower1_to_outside_part3 = tower1_to_outside_part3__full[10:0];
+  assign tower1_to_outside = tower1_to_outside__full[13:0];
 endmodule
 
-module disc__tower2(rst, en, in_x, in_y, shared1, shared2, shared3, tower2_neuron2, in_x_s1, in_x_s2, in_y_s1, shared1_s1, tower2_neuron1_s4, shared5_s4, tower2_neuron2_level_s3, tower2_neuron2_s4, clk);
+module disc__tower2(rst, en, in_x, in_y, shared1, shared2, shared3, tower2_neuron2, in_x_s1, in_x_s2, in_y_s1, shared1_s1, tower2_neuron1_capped_s4, shared5_s4, tower2_neuron2_s4, clk);
   input rst;
   wire rst;
   input en;
@@ -451,78 +448,79 @@ module disc__tower2(rst, en, in_x, in_y, shared1, shared2, shared3, tower2_neuro
   (* keep = 1 *)
   input [7:0] shared3;
   wire [7:0] shared3;
-  output [5:0] tower2_neuron2;
-  wire [5:0] tower2_neuron2;
+  output [6:0] tower2_neuron2;
+  wire [6:0] tower2_neuron2;
   input [6:0] in_x_s1;
   wire [6:0] in_x_s1;
-  input [1:0] in_x_s2;
-  wire [1:0] in_x_s2;
+  input [2:0] in_x_s2;
+  wire [2:0] in_x_s2;
   input [6:0] in_y_s1;
   wire [6:0] in_y_s1;
   input [7:0] shared1_s1;
   wire [7:0] shared1_s1;
-  output [1:0] tower2_neuron1_s4;
-  reg [1:0] tower2_neuron1_s4;
+  output [1:0] tower2_neuron1_capped_s4;
+  reg [1:0] tower2_neuron1_capped_s4;
   output [8:0] shared5_s4;
   reg [8:0] shared5_s4;
-  output [6:0] tower2_neuron2_level_s3;
-  reg [6:0] tower2_neuron2_level_s3;
   output [1:0] tower2_neuron2_s4;
   reg [1:0] tower2_neuron2_s4;
   input clk;
   wire clk;
-  wire [12:0] tower2_neuron1_level_sum__full;
+  wire [12:0] tower2_neuron1_sum__full;
   wire [9:0] shared5__full;
-  wire [10:0] tower2_neuron2_level_sum_part1__full;
-  wire [12:0] tower2_neuron2_level_sum_part3__full;
-  wire [14:0] tower2_neuron2_level_sum__full;
+  wire [10:0] tower2_neuron2_sum_part1__full;
+  wire [12:0] tower2_neuron2_sum_part3__full;
+  wire [14:0] tower2_neuron2_sum__full;
   (* keep = 1 *)
   wire [8:0] shared5;
   reg [8:0] shared5_s2;
   reg [8:0] shared5_s3;
-  wire [7:0] tower2_neuron1;
-  wire [7:0] tower2_neuron1_level_capped;
-  reg [7:0] tower2_neuron1_level_capped_s1;
-  wire [11:0] tower2_neuron1_level_sum;
+  wire [7:0] tower2_neuron1_capped;
+  reg [1:0] tower2_neuron1_capped_s2;
+  reg [1:0] tower2_neuron1_capped_s3;
+  wire [11:0] tower2_neuron1_sum;
   (* keep = 1 *)
-  wire [10:0] tower2_neuron1_level_sum_part1;
+  wire [10:0] tower2_neuron1_sum_part1;
   (* keep = 1 *)
-  wire [7:0] tower2_neuron1_level_sum_part2;
-  reg [1:0] tower2_neuron1_s2;
-  reg [1:0] tower2_neuron1_s3;
-  wire [6:0] tower2_neuron2_level;
-  wire [6:0] tower2_neuron2_level_capped;
-  wire tower2_neuron2_level_over;
-  wire [13:0] tower2_neuron2_level_sum;
+  wire [7:0] tower2_neuron1_sum_part2;
+  reg [8:0] tower2_neuron1_sum_s1;
+  wire [7:0] tower2_neuron1_table;
+  wire [6:0] tower2_neuron2_capped;
+  wire tower2_neuron2_over;
+  reg tower2_neuron2_over_s3;
+  wire [13:0] tower2_neuron2_sum;
   (* keep = 1 *)
-  wire [9:0] tower2_neuron2_level_sum_part1;
+  wire [9:0] tower2_neuron2_sum_part1;
   (* keep = 1 *)
-  wire [10:0] tower2_neuron2_level_sum_part2;
+  wire [10:0] tower2_neuron2_sum_part2;
+  reg [10:0] tower2_neuron2_sum_part2_s2;
   (* keep = 1 *)
-  wire [11:0] tower2_neuron2_level_sum_part3;
-  reg [11:0] tower2_neuron2_level_sum_part3_s2;
-  assign tower2_neuron1_level_sum_part1 = { 1'h1, shared2[6:5], 1'h1, shared2[3], 2'h3, shared2[0], 2'h3 } + { shared2[7], 2'h0, shared2[4], 1'h0, shared2[2:1], 1'h0, in_x[1:0] };
-  assign tower2_neuron1_level_sum_part2 = in_y + shared1[7:2];
-  assign tower2_neuron1_level_sum__full = { 1'h1, tower2_neuron1_level_sum_part1 } - { tower2_neuron1_level_sum_part2, shared1[1:0], in_y[1:0] };
-  assign tower2_neuron1_level_capped = tower2_neuron1_level_sum__full[11] ? 8'hff : tower2_neuron1_level_sum__full[10:3];
-  assign tower2_neuron1 = 2048'hfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfafafafafafafafafafafafafafafafafaf9f9f9f9f9f9f9f9f9f8f8f8f8f8f7f7f7f7f6f6f6f5f5f5f4f4f4f3f3f2f1f1f0f0efeeededecebeae9e8e7e5e4e3e1e0dedddbd9d7d5d3d1cfcccac8c5c2bfbdbab6b3b0ada9a6a29e9b97938f8b87837f7c7874706c6864605c5955514e4a4744413d3a3835322f2d2b28262422201e1c1a191716141312100f0e0d0c0b0a0a090807070606050404030303020202010101000000f5f5f4f4f4f3f3f2f1f1f0f0efeeededecebeae9e8e7e5e4e3e1e0dedddbd9d7d5d3d1cfcccac8c5c2bfbdbab6b3b0ada9a6a29e9b97938f8b87837f7c >> { tower2_neuron1_level_capped_s1, 3'h0 };
-  assign shared5__full = { 3'h4, tower2_neuron1[7:2] } - tower2_neuron1;
-  assign tower2_neuron2_level_sum_part1__full = { shared1_s1, in_y_s1[1:0] } + in_x_s1[6:3];
-  assign tower2_neuron2_level_sum_part2 = tower2_neuron2_level_sum_part1__full[9:0] + { shared3, in_x_s1[1:0] };
-  assign tower2_neuron2_level_sum_part3__full = { tower2_neuron2_level_sum_part2, in_x_s1[2] } + { shared5__full[8:0], tower2_neuron1[1:0] };
-  assign tower2_neuron2_level_sum__full = 14'h25d1 - { tower2_neuron2_level_sum_part3_s2, in_x_s2 };
-  assign tower2_neuron2_level_over = 4'h2 >> tower2_neuron2_level_sum__full[13:12];
-  assign tower2_neuron2_level_capped = tower2_neuron2_level_over ? 7'h7f : tower2_neuron2_level_sum__full[11:5];
-  assign tower2_neuron2_level = tower2_neuron2_level_sum__full[13] ? 7'h00 : tower2_neuron2_level_capped;
-  assign tower2_neuron2 = 1024'h3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3e3e3e3e3e3e3e3e3e3d3d3d3d3c3c3c3b3b3a3a3938373635343331302e2c2a282523201d1a16130f0b0703003c3834302c2925221f1c1a171513110f0e0c0b0a0908070605050404030303020202020101010101010101010000000000000000000000000000000000000000 >> { tower2_neuron2_level_s3, 3'h0 };
+  wire [11:0] tower2_neuron2_sum_part3;
+  reg [1:0] tower2_neuron2_sum_s3;
+  wire [5:0] tower2_neuron2_table;
+  reg [5:0] tower2_neuron2_table_s3;
+  assign tower2_neuron1_sum_part1 = { 1'h1, shared2[6:5], 1'h1, shared2[3], 2'h3, shared2[0], 2'h3 } + { shared2[7], 2'h0, shared2[4], 1'h0, shared2[2:1], 1'h0, in_x[1:0] };
+  assign tower2_neuron1_sum_part2 = in_y + shared1[7:2];
+  assign tower2_neuron1_sum__full = { 1'h1, tower2_neuron1_sum_part1 } - { tower2_neuron1_sum_part2, shared1[1:0], in_y[1:0] };
+  assign tower2_neuron1_table = 2048'hfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfafafafafafafafafafafafafafafafafaf9f9f9f9f9f9f9f9f9f8f8f8f8f8f7f7f7f7f6f6f6f5f5f5f4f4f4f3f3f2f1f1f0f0efeeededecebeae9e8e7e5e4e3e1e0dedddbd9d7d5d3d1cfcccac8c5c2bfbdbab6b3b0ada9a6a29e9b97938f8b87837f7c7874706c6864605c5955514e4a4744413d3a3835322f2d2b28262422201e1c1a191716141312100f0e0d0c0b0a0a090807070606050404030303020202010101000000f5f5f4f4f4f3f3f2f1f1f0f0efeeededecebeae9e8e7e5e4e3e1e0dedddbd9d7d5d3d1cfcccac8c5c2bfbdbab6b3b0ada9a6a29e9b97938f8b87837f7c >> { tower2_neuron1_sum_s1[7:0], 3'h0 };
+  assign tower2_neuron1_capped = tower2_neuron1_sum_s1[8] ? 8'hfb : tower2_neuron1_table;
+  assign shared5__full = { 3'h4, tower2_neuron1_capped[7:2] } - tower2_neuron1_capped;
+  assign tower2_neuron2_sum_part1__full = { shared1_s1, in_y_s1[1:0] } + in_x_s1[6:3];
+  assign tower2_neuron2_sum_part2 = tower2_neuron2_sum_part1__full[9:0] + { shared3, in_x_s1[1:0] };
+  assign tower2_neuron2_sum_part3__full = { tower2_neuron2_sum_part2_s2, in_x_s2[2] } + { shared5_s2, tower2_neuron1_capped_s2 };
+  assign tower2_neuron2_sum__full = 14'h25d1 - { tower2_neuron2_sum_part3__full[11:0], in_x_s2[1:0] };
+  assign tower2_neuron2_table = 1024'h3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3f3e3e3e3e3e3e3e3e3e3d3d3d3d3c3c3c3b3b3a3a3938373635343331302e2c2a282523201d1a16130f0b0703003c3834302c2925221f1c1a171513110f0e0c0b0a0908070605050404030303020202020101010101010101010000000000000000000000000000000000000000 >> { tower2_neuron2_sum__full[11:5], 3'h0 };
+  assign tower2_neuron2_over = 4'h2 >> tower2_neuron2_sum__full[13:12];
+  assign tower2_neuron2_capped = tower2_neuron2_over_s3 ? 7'h7f : { tower2_neuron2_sum_s3[0], tower2_neuron2_table_s3 };
+  assign tower2_neuron2 = tower2_neuron2_sum_s3[1] ? 7'h00 : tower2_neuron2_capped;
   always @(posedge clk)
-    tower2_neuron1_level_capped_s1 <= en ? tower2_neuron1_level_capped : tower2_neuron1_level_capped_s1;
+    tower2_neuron1_sum_s1 <= en ? tower2_neuron1_sum__full[11:3] : tower2_neuron1_sum_s1;
   always @(posedge clk)
-    tower2_neuron1_s2 <= en ? tower2_neuron1[1:0] : tower2_neuron1_s2;
+    tower2_neuron1_capped_s2 <= en ? tower2_neuron1_capped[1:0] : tower2_neuron1_capped_s2;
   always @(posedge clk)
-    tower2_neuron1_s3 <= en ? tower2_neuron1_s2 : tower2_neuron1_s3;
+    tower2_neuron1_capped_s3 <= en ? tower2_neuron1_capped_s2 : tower2_neuron1_capped_s3;
   always @(posedge clk)
-    tower2_neuron1_s4 <= en ? tower2_neuron1_s3 : tower2_neuron1_s4;
+    tower2_neuron1_capped_s4 <= en ? tower2_neuron1_capped_s3 : tower2_neuron1_capped_s4;
   always @(posedge clk)
     shared5_s2 <= en ? shared5__full[8:0] : shared5_s2;
   always @(posedge clk)
@@ -530,51 +528,53 @@ module disc__tower2(rst, en, in_x, in_y, shared1, shared2, shared3, tower2_neuro
   always @(posedge clk)
     shared5_s4 <= en ? shared5_s3 : shared5_s4;
   always @(posedge clk)
-    tower2_neuron2_level_sum_part3_s2 <= en ? tower2_neuron2_level_sum_part3__full[11:0] : tower2_neuron2_level_sum_part3_s2;
+    tower2_neuron2_sum_part2_s2 <= en ? tower2_neuron2_sum_part2 : tower2_neuron2_sum_part2_s2;
   always @(posedge clk)
-    tower2_neuron2_level_s3 <= en ? tower2_neuron2_level : tower2_neuron2_level_s3;
+    tower2_neuron2_sum_s3 <= en ? { tower2_neuron2_sum__full[13], tower2_neuron2_sum__full[11] } : tower2_neuron2_sum_s3;
+  always @(posedge clk)
+    tower2_neuron2_table_s3 <= en ? tower2_neuron2_table : tower2_neuron2_table_s3;
+  always @(posedge clk)
+    tower2_neuron2_over_s3 <= en ? tower2_neuron2_over : tower2_neuron2_over_s3;
   always @(posedge clk)
     tower2_neuron2_s4 <= en ? tower2_neuron2[1:0] : tower2_neuron2_s4;
-  assign tower2_neuron1_level_sum = tower2_neuron1_level_sum__full[11:0];
+  assign tower2_neuron1_sum = tower2_neuron1_sum__full[11:0];
   assign shared5 = shared5__full[8:0];
-  assign tower2_neuron2_level_sum_part1 = tower2_neuron2_level_sum_part1__full[9:0];
-  assign tower2_neuron2_level_sum_part3 = tower2_neuron2_level_sum_part3__full[11:0];
-  assign tower2_neuron2_level_sum = tower2_neuron2_level_sum__full[13:0];
+  assign tower2_neuron2_sum_part1 = tower2_neuron2_sum_part1__full[9:0];
+  assign tower2_neuron2_sum_part3 = tower2_neuron2_sum_part3__full[11:0];
+  assign tower2_neuron2_sum = tower2_neuron2_sum__full[13:0];
 endmodule
 
-module disc__tower2_summing_outside__42(rst, en, tower2_neuron2, tower2_summing_outside, tower2_neuron1_s4, shared5_s4, tower2_neuron2_level_s3, tower2_neuron2_s4, clk);
+module disc__tower2_summing_outside(rst, en, tower2_neuron2, tower2_to_outside, tower2_neuron1_capped_s4, shared5_s4, tower2_neuron2_s4, clk);
   input rst;
   wire rst;
   input en;
   wire en;
-  input [5:0] tower2_neuron2;
-  wire [5:0] tower2_neuron2;
+  input [6:0] tower2_neuron2;
+  wire [6:0] tower2_neuron2;
   (* keep = 1 *)
-  output [13:0] tower2_summing_outside;
-  wire [13:0] tower2_summing_outside;
-  input [1:0] tower2_neuron1_s4;
-  wire [1:0] tower2_neuron1_s4;
+  output [13:0] tower2_to_outside;
+  wire [13:0] tower2_to_outside;
+  input [1:0] tower2_neuron1_capped_s4;
+  wire [1:0] tower2_neuron1_capped_s4;
   input [8:0] shared5_s4;
   wire [8:0] shared5_s4;
-  input [6:0] tower2_neuron2_level_s3;
-  wire [6:0] tower2_neuron2_level_s3;
   input [1:0] tower2_neuron2_s4;
   wire [1:0] tower2_neuron2_s4;
   input clk;
   wire clk;
-  wire [14:0] tower2_summing_outside__full;
+  wire [14:0] tower2_to_outside__full;
   (* keep = 1 *)
-  wire [7:0] tower2_summing_outside_part1;
-  reg [2:0] tower2_summing_outside_part1_s4;
+  wire [7:0] tower2_to_outside_part1;
+  reg [2:0] tower2_to_outside_part1_s4;
   (* keep = 1 *)
-  wire [7:0] tower2_summing_outside_part2;
-  reg [7:0] tower2_summing_outside_part2_s4;
+  wire [7:0] tower2_to_outside_part2;
+  reg [7:0] tower2_to_outside_part2_s4;
   always @(posedge clk)
-    tower2_summing_outside_part2_s4 <= en ? tower2_summing_outside_part2 : tower2_summing_outside_part2_s4;
-  assign tower2_summing_outside_part1 = { tower2_neuron2_level_s3[6], tower2_neuron2 } + { tower2_neuron2_level_s3[6], tower2_neuron2[5:2] };
-  assign tower2_summing_outside_part2 = { tower2_neuron2_level_s3[6], tower2_neuron2 } + tower2_summing_outside_part1[7:3];
-  assign tower2_summing_outside__full = { 2'h2, shared5_s4, tower2_neuron1_s4, 1'h0 } - { tower2_summing_outside_part2_s4, tower2_summing_outside_part1_s4, tower2_neuron2_s4 };
+    tower2_to_outside_part2_s4 <= en ? tower2_to_outside_part2 : tower2_to_outside_part2_s4;
+  assign tower2_to_outside_part1 = tower2_neuron2 + tower2_neuron2[6:2];
+  assign tower2_to_outside_part2 = tower2_neuron2 + tower2_to_outside_part1[7:3];
+  assign tower2_to_outside__full = { 2'h2, shared5_s4, tower2_neuron1_capped_s4, 1'h0 } - { tower2_to_outside_part2_s4, tower2_to_outside_part1_s4, tower2_neuron2_s4 };
   always @(posedge clk)
-    tower2_summing_outside_part1_s4 <= en ? tower2_summing_outside_part1[2:0] : tower2_summing_outside_part1_s4;
-  assign tower2_summing_outside = tower2_summing_outside__full[13:0];
+    tower2_to_outside_part1_s4 <= en ? tower2_to_outside_part1[2:0] : tower2_to_outside_part1_s4;
+  assign tower2_to_outside = tower2_to_outside__full[13:0];
 endmodule
