@@ -31,7 +31,7 @@ class Builder:
     def __init__(self) -> None:
         self._nodes: list[Node] = []
         self._next_bit = FIRST_BIT
-        self._from_luts: set[int] = set()
+        self._lut_nodes: dict[int, int] = {}
 
     def graph(self, outputs: Sequence[Bits]) -> Graph:
         return Graph(tuple(self._nodes), tuple(outputs))
@@ -43,7 +43,7 @@ class Builder:
         self._next_bit += width
         self._nodes.append(Node(operation, tuple(operands), bits, label))
         if isinstance(operation, Lookup | Select):
-            self._from_luts.update(bits)
+            self._lut_nodes |= dict.fromkeys(bits, len(self._nodes))
         return bits
 
     def add(
@@ -70,11 +70,7 @@ class Builder:
     def lookup(
         self, index: Bits, columns: Sequence[int], label: Label, merged: bool = False
     ) -> Bits:
-        """One bit for each truth table. Only distinct ones that need logic make the node.
-
-        Bits that come from other LUTs go to the top of the index. There a mapper takes them as
-        they are. At the bottom it blends their logic into the table, for about 20% more LUTs.
-        """
+        """One bit for each truth table. Only distinct ones that need logic make the node."""
         if variables(index) != index:
             columns, index = _reindexed(columns, index, variables(index)), variables(index)
         inputs = len(index)
@@ -82,11 +78,23 @@ class Builder:
         known |= {index_column(place, inputs): bit for place, bit in enumerate(index)}
         if logic := [column for column in dict.fromkeys(columns) if column not in known]:
             places = {place for column in logic for place in support(column, inputs)}
-            in_order = (index[place] for place in sorted(places))
-            needed = tuple(sorted(in_order, key=self._from_luts.__contains__))
+            needed = self._in_mapping_order([index[place] for place in sorted(places)])
             lookup = Lookup(tuple(_reindexed(logic, index, needed)), merged)
             known |= zip(logic, self.node(lookup, (needed,), len(logic), label), strict=True)
         return tuple(known[column] for column in columns)
+
+    def _in_mapping_order(self, index: list[int]) -> Bits:
+        """Bits that come from LUTs go to the top of an index, with their nodes taking turns.
+
+        A mapper blends the logic behind an index's low bits into the table, most of all where
+        they share inputs. That costs about a fifth more LUTs.
+        """
+        nodes = {bit: self._lut_nodes[bit] for bit in index if bit in self._lut_nodes}
+
+        def turn(bit: int) -> int:
+            return sum(node == nodes.get(bit) and other <= bit for other, node in nodes.items())
+
+        return tuple(sorted(index, key=turn))
 
     def select(self, condition: int, a: Bits, b: Bits, label: Label) -> Bits:
         """`a` if the condition is 1, and `b` if not."""

@@ -23,20 +23,20 @@ class Estimate(Record, frozen=True):
 # These and the times below were fitted by least squares of the relative error.
 _LUTS = {
     "carry": (0.0, 1.03, 0.95),
-    "sum": (1.0, 1.15, 0.15),
-    "table": (0.95, 0.72, 1.23),
-    "blend": (0.3, 0.07, 0.05),
-    "leaf": (1.25, 0.49, 1.05),
-    "link": (0.67, 1.86, 1.29),
-    "fork": (1.22, 0.99, 1.13),
-    "select": (1.45, 1.29, 0.88),
+    "sum": (0.98, 1.15, 0.15),
+    "table": (1.0, 0.72, 1.23),
+    "blend": (0.15, 0.07, 0.05),
+    "leaf": (1.49, 0.49, 1.05),
+    "link": (1.01, 1.86, 1.29),
+    "fork": (1.19, 0.99, 1.13),
+    "select": (1.19, 1.29, 0.88),
 }
 _ECP5 = (1, PathTimes(640, 30, 1200, 1480, 40, 2035))
 _ICE40_HX = (2, PathTimes(905, 30, 900, 1310, 140, 1115))
 
 # Each device's column of `_LUTS`, and its times.
 _FITS: dict[Device, tuple[int, PathTimes]] = {
-    "xcup": (0, PathTimes(80, 145, 215, 520, 15, 95)),
+    "xcup": (0, PathTimes(100, 145, 280, 480, 15, 95)),
     "ecp5-25k": _ECP5,
     "ecp5-85k": _ECP5,
     "ice40-hx8k": _ICE40_HX,

@@ -9,6 +9,7 @@ class Synthesis(Record, frozen=True, kw_only=True):
 
     An ASIC has `gates` (two-input NAND and NOR, and inverters) and their `transistors`, neither
     with the flip-flops. `placed_cells` are the logic cells after placement, with the harness's.
+    `delay_ps` is the longest path through the cells of a combinational core on xcup.
     """
 
     device: Device

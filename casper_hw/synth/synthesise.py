@@ -67,7 +67,7 @@ class _Run:
                 "read_verilog -lib -specify -overwrite +/xilinx/cells_sim.v; tee -q -o sta.txt sta"
             )
         area = self._synthesise(self.top, before="", after=timing)
-        if not timing:
+        if not timing or area.flip_flops:
             return area
         arrival = re.search(r"arrival time in .* is (\d+)", (self.folder / "sta.txt").read_text())
         return replace(area, delay_ps=int(arrival[1]) if arrival else 0)
