@@ -6,6 +6,7 @@ in `width` bits, and a tap reads the top bits of that code.
 
 import copy
 import enum
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -18,6 +19,10 @@ MOST_TAPS = 3
 MOST_BITS = 6
 MOST_ENTRIES = 1 << MOST_BITS
 
+# Where several of a table's address bits come straight from LUTs, synthesis blends the two levels
+# to gain speed. Each such bit after the first adds this many LUTs to each bit of the entries.
+BLENDING = 0.3
+
 Taps = tuple[tuple[int, int], ...]  # (node, bits) for each axis
 
 
@@ -25,6 +30,13 @@ def rounded(entries: Floats) -> Floats:
     """Halves go up, as in the kernels."""
     whole: Floats = np.floor(entries + np.float32(0.5))
     return whole
+
+
+def tap_arrays(all_taps: list[Taps]) -> tuple[Integers, Integers]:
+    """The sources and the bits (tables, MOST_TAPS) of some tables' taps."""
+    padded = [taps + ((0, 0),) * (MOST_TAPS - len(taps)) for taps in all_taps]
+    pairs = np.array(padded, dtype=np.int64).reshape(-1, MOST_TAPS, 2)
+    return pairs[..., 0].copy(), pairs[..., 1].copy()
 
 
 class Kind(enum.Enum):
@@ -50,7 +62,7 @@ class Link:
 
     @property
     def bits(self) -> float:
-        return float(np.log2(1 + self.span))
+        return math.log2(1 + self.span)
 
     @property
     def address_bits(self) -> int:
@@ -111,19 +123,31 @@ class Draft:
                         counts[source, :bits] += 1
         return counts
 
+    def entry_costs(self, sources: Integers, bits: Integers) -> Floats:
+        """The LUTs for each bit of the entries, of tables with these taps (tables, MOST_TAPS)."""
+        has_no_adder = np.array([len(node.links) == 1 for node in self.nodes])
+        from_luts = (bits * has_no_adder[sources]).sum(axis=1)
+        costs: Floats = 1 + BLENDING * np.maximum(from_luts - 1, 0)
+        return costs
+
+    def table_costs(self) -> Floats:
+        """The LUTs of each node's tables. A table's bit and its adder's bit share one."""
+        links = list(self.links())
+        costs = self.entry_costs(*tap_arrays([link.taps for link in links]))
+        owners = np.repeat(np.arange(len(self.nodes)), [len(node.links) for node in self.nodes])
+        totals = np.bincount(owners, costs * [link.bits for link in links], len(self.nodes))
+        return totals.astype(float)
+
     def bit_costs(self) -> Floats:
         """The LUTs that reading each bit of each node brings in (nodes, bits), top bit first."""
-        costs = np.zeros((len(self.nodes), MOST_BITS))
-        for row, node in zip(costs, self.nodes, strict=True):
-            row[:] = node.luts_per_bit
-            if node.kind is Kind.HIDDEN:
-                row[0] += sum(link.bits for link in node.links)
+        costs = np.outer([node.luts_per_bit for node in self.nodes], np.ones(MOST_BITS))
+        hidden = self.numbers(Kind.HIDDEN)
+        costs[hidden, 0] += self.table_costs()[hidden]
         return costs
 
     def luts(self) -> float:
-        """The cost that training works with: a table's bit and its adder's share one LUT."""
-        outputs = [self.nodes[number] for number in self.numbers(Kind.OUTPUT)]
-        own = sum(link.bits for node in outputs for link in node.links)
+        """The cost that training works with."""
+        own = self.table_costs()[self.numbers(Kind.OUTPUT)].sum()
         return float(own + self.bit_costs()[self.readers() > 0].sum())
 
     def drop_unread(self) -> None:

@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 CLASS_TOLERANCE, VALUE_TOLERANCE = 0.15, 0.06
 
 # Hidden neurons, tower size, fan-in, and the price of a coder's bit. Each wins somewhere.
-STYLES = ((16, 1, 10, 2), (24, 1, 5, 2.5), (10, 1, 6, None), (6, 2, 4, 1.5))
+STYLES = ((16, 1, 10, 1.2), (24, 1, 5, 1.6), (10, 1, 6, None), (6, 2, 4, 1.2))
 REFINING_WORK = 50
 SHRINKING = 0.04
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from casper_hw.arrays import Floats, Integers
-from casper_hw.tables.draft import MOST_ENTRIES, MOST_TAPS, Draft, Kind, Link, Taps, rounded
+from casper_hw.tables.draft import MOST_ENTRIES, Draft, Kind, Link, rounded, tap_arrays
 from casper_hw.tables.kernels import Block, F, Wiring, forward
 
 
@@ -31,13 +31,6 @@ class Packed:
         entries = rounded(self.entries) if exact else self.entries
         forward(self.wiring, entries, self.biases, block)
         return block
-
-
-def tap_arrays(all_taps: list[Taps]) -> tuple[Integers, Integers]:
-    """The sources and the bits (tables, MOST_TAPS) of some tables' taps."""
-    padded = [taps + ((0, 0),) * (MOST_TAPS - len(taps)) for taps in all_taps]
-    pairs = np.array(padded, dtype=np.int64).reshape(-1, MOST_TAPS, 2)
-    return pairs[..., 0].copy(), pairs[..., 1].copy()
 
 
 def pack(draft: Draft, *, unread: bool = True) -> Packed:

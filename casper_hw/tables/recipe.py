@@ -11,15 +11,14 @@ from casper_hw.tables.draft import MOST_TAPS
 class Recipe:
     """`address_bits` are the most that a table reads at one LUT for each bit of its entries.
 
-    `coder_luts` is the price of a coder's bit, or None for no coders. It is above one because
-    synthesis blends a coder with its readers, to gain speed.
+    `coder_luts` is the price of a coder's bit, or None for no coders.
     `shrinking` is the share of its LUTs that a network sheds in a stage of pruning.
     `spread` is how far added rows stray from real ones, in distances to a near neighbour.
     """
 
     address_bits: int = 5
     first_address_bits: int = 6
-    coder_luts: float | None = 2
+    coder_luts: float | None = 1.2
     most_taps: int = MOST_TAPS
     fan_in: int = 8
     spread: float = 1

@@ -9,9 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from casper_hw.arrays import Floats, Integers
-from casper_hw.tables.draft import MOST_TAPS, Draft, Kind, Link, Taps
+from casper_hw.tables.draft import MOST_TAPS, Draft, Kind, Link, Taps, tap_arrays
 from casper_hw.tables.kernels import F
-from casper_hw.tables.packed import tap_arrays
 from casper_hw.tables.recipe import Recipe
 from casper_hw.tables.survey import Survey
 from casper_hw.tables.table_fit import Fit, best_fit
@@ -196,9 +195,13 @@ class _Neuron:
         weighted = self.curvatures * removed
         price = self.price * discount
         fit = best_fit(
-            self.codes, weighted - self.gradients, self.curvatures, *choices,
-            price * fees[choices].sum(axis=1), price,
-        )  # fmt: skip
+            self.codes,
+            weighted - self.gradients,
+            self.curvatures,
+            *choices,
+            price * fees[choices].sum(axis=1),
+            price * self.draft.entry_costs(*choices),
+        )
         return replace(fit, cost=fit.cost + float((weighted / 2 - self.gradients) @ removed))
 
     def _apply(self, old: list[Link], fit: Fit) -> None:

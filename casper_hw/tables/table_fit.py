@@ -28,14 +28,14 @@ def best_fit(
     sources: Integers,
     bits: Integers,
     fees: Floats,
-    price: float,
+    prices: Floats,
 ) -> Fit:
     """Minimise `sum(curvature * entry**2 / 2 - pull * entry) + price * entry bits + fee`.
 
-    `sources`, `bits` and `fees` have a row for each choice of taps.
+    `sources`, `bits`, `fees` and `prices` have a row for each choice of taps.
     """
     cost, choice, span, offset, ideal, support = _search(
-        codes, pulls, curvatures, sources, bits, fees, price
+        codes, pulls, curvatures, sources, bits, fees, prices
     )
     if not span:
         return Fit(cost, None, offset)
@@ -76,30 +76,45 @@ def _rounding_loss(
 
 
 @kernel
+def _ideal_entries(
+    index: Integers, pulls: Floats, curvatures: Floats, mean: float, ideal: Floats, support: Floats
+) -> float:
+    """Fill in each cell's best entry, less `mean`, and its curvature. Returns twice the gain."""
+    # Two sets of sums, so that rows in one cell do not wait for each other.
+    sums = np.zeros((2, MOST_ENTRIES, 2), F)
+    for row in range(len(index)):
+        sums[row & 1, index[row], 0] += pulls[row] - mean * curvatures[row]
+        sums[row & 1, index[row], 1] += curvatures[row]
+    for cell in range(MOST_ENTRIES):
+        support[cell] = sums[0, cell, 1] + sums[1, cell, 1]
+    ridge = support.sum() * F(1e-4) + F(1e-30)
+    explained: float = F(0)
+    for cell in range(MOST_ENTRIES):
+        ideal[cell] = (sums[0, cell, 0] + sums[1, cell, 0]) / (support[cell] + ridge)
+        explained += support[cell] * ideal[cell] * ideal[cell]
+    return explained
+
+
+@kernel
 def _search(
-    codes: Integers, pulls: Floats, curvatures: Floats,
-    sources: Integers, bits: Integers, fees: Floats, price: float,
-) -> tuple[float, int, float, float, Floats, Floats]:  # fmt: skip
+    codes: Integers,
+    pulls: Floats,
+    curvatures: Floats,
+    sources: Integers,
+    bits: Integers,
+    fees: Floats,
+    prices: Floats,
+) -> tuple[float, int, float, float, Floats, Floats]:
     total = curvatures.sum() + F(1e-30)
     mean = pulls.sum() / total
     level = -0.5 * total * mean * mean
     best = (level, 0, 0.0, float(mean))
     best_ideal, best_support = np.zeros(MOST_ENTRIES, F), np.zeros(MOST_ENTRIES, F)
     ideal, support = np.empty(MOST_ENTRIES, F), np.empty(MOST_ENTRIES, F)
-    sums = np.empty((2, MOST_ENTRIES, 2), F)
     index = np.empty(len(pulls), np.uint8)
-    for choice in range(len(fees)):
+    for choice, price in enumerate(prices):
         address(codes, sources[choice], bits[choice], index)
-        sums[:] = 0
-        for row in range(len(index)):
-            # Two sets of sums, so that rows in one cell do not wait for each other.
-            sums[row & 1, index[row], 0] += pulls[row] - mean * curvatures[row]
-            sums[row & 1, index[row], 1] += curvatures[row]
-        explained = F(0)
-        for cell in range(MOST_ENTRIES):
-            support[cell] = sums[0, cell, 1] + sums[1, cell, 1]
-            ideal[cell] = (sums[0, cell, 0] + sums[1, cell, 0]) / (support[cell] + total * F(1e-4))
-            explained += support[cell] * ideal[cell] * ideal[cell]
+        explained = _ideal_entries(index, pulls, curvatures, mean, ideal, support)
         unrounded = level - explained / 2 + fees[choice]
         spread = np.sqrt(explained / total)
         for entry_bits in range(max(1, int(np.log2(spread + 1e-9))), MOST_ENTRY_BITS + 1):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from casper_hw.tables.draft import Draft, Kind, Link, Loss, Node
+from casper_hw.tables.draft import Draft, Kind, Link, Loss, Node, tap_arrays
 from casper_hw.tables.kernels import backward
 from casper_hw.tables.lessons import Sample
-from casper_hw.tables.packed import pack, tap_arrays
+from casper_hw.tables.packed import pack
 from casper_hw.tables.polish import polish
 from casper_hw.tables.survey import answers_of, excess_loss, survey
 from casper_hw.tables.table_fit import best_fit, filled
@@ -95,7 +95,9 @@ def planted(price):
     wanted = (table[codes[1] >> 5, codes[3] >> 6] + 7.25).astype(np.float32)
     choices = [((a, 3), (b, 2)) for a in range(4) for b in range(4) if a != b]
     fees = np.zeros(len(choices))
-    return table, best_fit(codes, wanted, np.ones_like(wanted), *tap_arrays(choices), fees, price)
+    return table, best_fit(
+        codes, wanted, np.ones_like(wanted), *tap_arrays(choices), fees, fees + price
+    )
 
 
 def test_a_planted_table_is_found_with_its_taps_and_its_bits():
