@@ -59,13 +59,17 @@ def measured_front(folder: Path, name: str, out: Path, seed: int) -> pd.DataFram
     )
 
 
+def cells(point) -> str:
+    return f"{point.test_score:.4f} | {point.luts:,} | {point.delay_ps / 1e3:.1f}"
+
+
 def compare(name: str, ours: pd.DataFrame, peers: pd.DataFrame) -> float:
     """Print our smallest answer to each point of the peers' front. Gives the mean ratio."""
     peers = peers.sort_values("luts")
     front = peers[peers.test_score > peers.test_score.cummax().shift(fill_value=-1)]
     areas, delays = [], []
     for peer in front.itertuples():
-        start = f"| {name} | {peer.peer} | {peer.test_score:.4f} | {peer.luts:,} | {peer.delay_ps / 1e3:.1f} |"
+        start = f"| {name} | {peer.peer} | {cells(peer)} |"
         equal = ours[1 - ours.test_score <= (1 - peer.test_score) * ERROR_SLACK]
         if equal.empty:
             print(start, "not reached |")
@@ -80,7 +84,7 @@ def compare(name: str, ours: pd.DataFrame, peers: pd.DataFrame) -> float:
             ).luts
         print(
             start,
-            f"{best.test_score:.4f} | {best.luts} | {best.delay_ps / 1e3:.1f} | {peer.luts / best.luts:.1f} | {deciding} |",
+            f"{cells(best)} | {peer.luts / best.luts:.1f} | {deciding} |",
         )
     area, delay = (geometric_mean(ratios or [1e-9]) for ratios in (areas, delays))
     print(f"{name}: {len(areas)} of {len(front)} reached, LUTs {area:.2f}, delay {delay:.2f}")

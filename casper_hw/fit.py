@@ -6,12 +6,9 @@ pandas and numba each take a good part of a second to load, so they load only wh
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from casper_hw import scoring
-from casper_hw.arrays import Floats
 from casper_hw.compatible import settle_options
-from casper_hw.data.dataset import Dataset, Rows
+from casper_hw.data.dataset import Dataset
 from casper_hw.data.schema import Schema
 from casper_hw.errors import InputError
 from casper_hw.model import Model
@@ -21,7 +18,6 @@ from casper_hw.progress import SILENT, Progress
 
 _LEAST_ROWS_FOR_TABLES, _MOST_OUTPUTS_FOR_TABLES = 600, 32
 _LEAST_ROWS_TO_RULE_OUT_LUCK = 50
-_STANDARD_ERRORS_BEYOND_LUCK = 2
 
 
 def named_problem(source: str) -> BuiltIn | None:
@@ -89,30 +85,9 @@ def beats_a_constant(model: Model, dataset: Dataset) -> bool:
 
     Where there are enough of them, it must lead a constant answer by more than luck would.
     """
-    rows, luck = dataset.validation, _STANDARD_ERRORS_BEYOND_LUCK
+    rows, luck = dataset.validation, scoring.BEYOND_LUCK
     if len(rows) < _LEAST_ROWS_TO_RULE_OUT_LUCK:
         rows, luck = dataset.pooled(), 0
-    outputs = model.outputs(rows.codes)
-    if model.schema.labels:
-        lead, standard_error = _lead_in_recall(outputs, rows)
-        return lead > luck * standard_error
-    constant = dataset.train.targets.mean(axis=0, keepdims=True)
-    ours, theirs = (
-        float(scoring.row_errors(model.schema, answers, rows).mean())
-        for answers in (outputs, constant)
+    return scoring.leads_a_constant(
+        model.schema, model.outputs(rows.codes), rows, dataset.train, luck
     )
-    return (theirs - ours) * len(rows) > luck**2 * theirs
-
-
-def _lead_in_recall(outputs: Floats, rows: Rows) -> tuple[float, float]:
-    """How much more often each class is put out for its own rows than for any, summed.
-
-    Unlike accuracy, it sees a rare class. The standard error is that of a model that guesses.
-    """
-    chosen = scoring.classes(outputs)
-    lead = variance = 0.0
-    for label in np.unique(rows.targets):
-        members, share = rows.targets == label, float(np.mean(chosen == label))
-        lead += float(np.mean(chosen[members] == label)) - share
-        variance += share * (1 - share) / int(members.sum())
-    return lead, variance**0.5

@@ -8,6 +8,8 @@ from casper_hw.arrays import Floats, Integers
 from casper_hw.data.dataset import Rows
 from casper_hw.data.schema import Schema
 
+BEYOND_LUCK = 2  # standard errors
+
 
 def class_scores(outputs: Floats | Integers) -> Floats:
     """A score for each class. A lone output scores the second class, and the first scores 0."""
@@ -80,3 +82,29 @@ def recalls(outputs: Floats, rows: Rows) -> Floats:
     _, members, counts = np.unique(rows.targets, return_inverse=True, return_counts=True)
     found: Floats = np.bincount(members, classes(outputs) == rows.targets) / counts
     return found
+
+
+def leads_a_constant(
+    schema: Schema, outputs: Floats, rows: Rows, train: Rows, luck: float = BEYOND_LUCK
+) -> bool:
+    """Whether the outputs beat the best constant answer by more than `luck` standard errors."""
+    if schema.labels:
+        lead, standard_error = _lead_in_recall(outputs, rows)
+        return lead > luck * standard_error
+    constant = train.targets.mean(axis=0, keepdims=True)
+    ours, theirs = (float(row_errors(schema, each, rows).mean()) for each in (outputs, constant))
+    return (theirs - ours) * len(rows) > luck**2 * theirs
+
+
+def _lead_in_recall(outputs: Floats, rows: Rows) -> tuple[float, float]:
+    """How much more often each class is put out for its own rows than for any, summed.
+
+    Unlike accuracy, it sees a rare class. The standard error is that of a model that guesses.
+    """
+    chosen = classes(outputs)
+    lead = variance = 0.0
+    for label in np.unique(rows.targets):
+        members, share = rows.targets == label, float(np.mean(chosen == label))
+        lead += float(np.mean(chosen[members] == label)) - share
+        variance += share * (1 - share) / int(members.sum())
+    return lead, variance**0.5

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
+from casper_hw import scoring
 from casper_hw.arrays import Floats
 from casper_hw.data.dataset import Dataset, Rows
 from casper_hw.tables import teacher
@@ -29,7 +30,8 @@ MOST_PORTS = 48
 class Course:
     """The lessons and the exam are different added rows, with the teacher's answers.
 
-    `teacher_error` is 1 - score on the validation rows. `trust` weighs the teacher's parts.
+    `teacher_error` is 1 - score on the validation rows, and `has_learnt` says whether they show
+    the teacher ahead of a constant. `trust` weighs the teacher's parts.
     """
 
     frame: Frame
@@ -38,6 +40,7 @@ class Course:
     exam: Sample
     trust: Floats
     teacher_error: float
+    has_learnt: bool
 
 
 def prepare(
@@ -75,22 +78,20 @@ def prepare(
     wanted = np.eye(len(schema.labels))[judged.targets] if schema.labels else judged.targets
     trust = earlier.trust if earlier else teacher.trust(held_out, wanted)
     answers = np.tensordot(trust, opinions[:, : len(added)], 1)
-    if earlier:
-        frame, error = earlier.frame, earlier.teacher_error
-    else:
-        frame = Frame(schema, choose_views(schema, taught, _telling_ports(added, answers)), scaling)
-        error = _error(np.tensordot(trust, held_out, 1), judged)
+    frame = (
+        earlier.frame
+        if earlier
+        else Frame(schema, choose_views(schema, taught, _telling_ports(added, answers)), scaling)
+    )
+    # A probability ranks the classes as a logit does, which is all that these two ask of it.
+    judging = np.tensordot(trust, held_out, 1)
+    error = 1 - scoring.score(schema, judging, judged)
+    has_learnt = scoring.leads_a_constant(schema, judging, judged, taught)
     targets = np.ascontiguousarray(answers.T[-schema.outputs :], F)
     whole = Sample(input_codes(frame.views, added.codes), targets, added.weights.astype(F))
     exam, rest = whole.part(slice(exam_rows)), whole.part(slice(exam_rows, None))
     loss = Loss.SQUARED if schema.values else Loss.LOGISTIC if schema.outputs == 1 else Loss.SOFTMAX
-    return Course(frame, loss, Lessons.of(rest), exam, trust, error)
-
-
-def _error(answers: Floats, rows: Rows) -> float:
-    if rows.targets.ndim == 1:
-        return float(np.mean(answers.argmax(axis=1) != rows.targets))
-    return float(np.mean((answers - rows.targets) ** 2))
+    return Course(frame, loss, Lessons.of(rest), exam, trust, error, has_learnt)
 
 
 def _telling_ports(added: Rows, answers: Floats) -> list[int]:

@@ -21,7 +21,7 @@ MOST_ENTRIES = 1 << MOST_BITS
 
 # Where several of a table's address bits come straight from LUTs, synthesis blends the two levels
 # to gain speed. Each such bit after the first adds this many LUTs to each bit of the entries.
-BLENDING = 0.3
+BLENDING = 0.2
 
 Taps = tuple[tuple[int, int], ...]  # (node, bits) for each axis
 

@@ -9,11 +9,20 @@ from dataclasses import replace
 from threadpoolctl import threadpool_limits
 
 from casper_hw.data.dataset import Dataset
+from casper_hw.errors import CheckFailed
 from casper_hw.model import Model
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 from casper_hw.progress import SILENT, Progress
 from casper_hw.quantise.fit import fit_weights
-from casper_hw.tables.choice import Candidate, allowed, candidate, choose, none_allowed
+from casper_hw.tables.choice import (
+    MOST_ACCURACY_GIVEN_UP,
+    MOST_ERROR_GROWTH,
+    Candidate,
+    allowed,
+    candidate,
+    choose,
+    none_allowed,
+)
 from casper_hw.tables.front import STYLES, Front
 from casper_hw.tables.points import Point, thinned
 from casper_hw.tables.runs import Reach
@@ -44,9 +53,12 @@ def _started(
         yield Front(dataset, options, core, effort, workers.executor, progress)
 
 
+def _judged(front: Front, model: Model) -> Candidate:
+    return candidate(model, sample(front.dataset.validation, JUDGED_ROWS, seed=0))
+
+
 def _candidates(front: Front, points: list[Point]) -> dict[Candidate, Point]:
-    rows = sample(front.dataset.validation, JUDGED_ROWS, seed=0)
-    return {candidate(front.examiner.model(point.draft), rows): point for point in points}
+    return {_judged(front, front.examiner.model(point.draft)): point for point in points}
 
 
 def _reach(front: Front, budget: Budget, spare_regret: float) -> Reach:
@@ -65,19 +77,18 @@ def fit_tables(
 ) -> Model:
     """Unless tables were asked for, weights get their turn where tables fall short."""
     with _started(dataset, options, core, BUILD_EFFORT * options.effort, progress) as front:
+        if options.connections is None and not front.examiner.course.has_learnt:
+            return fit_weights(dataset, options, budget, core, progress)
         error = front.examiner.course.teacher_error
-        front.descend(
-            max(round(2 * options.effort), 1), _reach(front, budget, 0.15 * error + 0.005)
-        )
+        # Smaller networks than these could not be within a standard error of the best.
+        reach = _reach(front, budget, 2 * (MOST_ERROR_GROWTH * error + MOST_ACCURACY_GIVEN_UP))
+        front.descend(max(round(2 * options.effort), 1), reach)
         points = _candidates(front, front.points)
-        rivals = []
-        if options.connections is None and _fall_short(
-            allowed(list(points), budget), error, budget
-        ):
+        usable, rivals = allowed(list(points), budget), []
+        if options.connections is None and _fall_short(usable, error, budget):
             progress.say("Tables fall short on this data, so weight connections are tried too.")
-            rows = sample(dataset.validation, JUDGED_ROWS, seed=0)
-            rivals.append(candidate(fit_weights(dataset, options, budget, core, progress), rows))
-            if not allowed(list(points), budget):
+            rivals.append(_judged(front, fit_weights(dataset, options, budget, core, progress)))
+            if not usable:
                 return rivals[0].model
         if (chosen := choose([*points, *rivals], budget)) in rivals:
             return chosen.model
@@ -86,8 +97,6 @@ def fit_tables(
         front.refine([*smaller[-1:], first])
         points = {chosen: first} | _candidates(front, front.points)
         if (chosen := choose([*points, *rivals], budget)) in rivals:
-            return chosen.model
-        if not any(output.connections for output in chosen.model.network.outputs):
             return chosen.model
         return _final(front, {chosen: points[chosen]}, budget)[0].model
 
@@ -104,8 +113,7 @@ def _fall_short(candidates: list[Candidate], teacher_error: float, budget: Budge
 
 def _final(front: Front, points: dict[Candidate, Point], budget: Budget) -> list[Candidate]:
     """Each after its last fit, unless that breaks a limit. Scores stay those from before it."""
-    rows = sample(front.dataset.validation, JUDGED_ROWS, seed=0)
-    finals = [candidate(model, rows) for model in front.final_models(list(points.values()))]
+    finals = [_judged(front, model) for model in front.final_models(list(points.values()))]
     return [
         replace(final, errors=before.errors, score=before.score)
         if allowed([final], budget)
@@ -127,6 +135,10 @@ def fit_front(
     started = time.monotonic()
     effort = options.effort if seconds is None else min(options.effort, seconds / ROUND_SECONDS)
     with _started(dataset, options, core, effort, progress) as front:
+        if not front.examiner.course.has_learnt:
+            raise CheckFailed(
+                "Even a large float model is no better than a constant on the validation rows"
+            )
         spare = FRONT_END * front.examiner.constant_regret()
 
         def spread() -> dict[Candidate, Point]:

@@ -78,7 +78,8 @@ class Front:
     def final_models(self, points: list[Point]) -> list[Model]:
         """Each point after a last fit, which learns from the validation rows as well."""
         examiner = self.examiner
-        if self.dataset.validation is not self.dataset.train:
+        # With nothing to learn, it could only memorise them, and hide that from the final check.
+        if examiner.course.has_learnt and self.dataset.validation is not self.dataset.train:
             self._progress.step("Training the teacher on the validation rows too")
             course = prepare(
                 self.dataset, self._recipe, self.effort, self._rng, self._executor, examiner.course

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from casper_hw.cli.main import run
@@ -62,3 +63,14 @@ def test_a_folder_of_other_files_is_refused_before_training(casper, table, tmp_p
     ran = casper("explore", table, "--out", tmp_path, "--force")
     assert ran.refused("front.json")
     assert "teacher" not in ran.err
+
+
+def test_labels_that_are_noise_give_no_core(casper, tmp_path):
+    rows = np.random.default_rng(0).integers(64, size=(1000, 4))
+    noise = tmp_path / "noise.csv"
+    noise.write_text(
+        "a,b,c,label\n" + "".join(f"{a},{b},{c},{'xy'[d % 2]}\n" for a, b, c, d in rows)
+    )
+    for command in ("explore", "build"):
+        ran = casper(command, noise, "--out", tmp_path / "out", *QUICK)
+        assert ran.refused("no better than a constant", status=1)
