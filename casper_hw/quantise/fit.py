@@ -18,6 +18,7 @@ from casper_hw.quantise.growth import grow_in_fixed_point
 from casper_hw.quantise.outputs import in_training_units
 from casper_hw.quantise.precise import MAX_NEURONS, sharpened
 from casper_hw.quantise.request import Request
+from casper_hw.quantise.screening import narrowed
 from casper_hw.quantise.steering import too_slow, within_budget
 from casper_hw.quantise.subject import Subject
 from casper_hw.quantise.uniform import check_lengths
@@ -69,7 +70,7 @@ def quantise(
 
 def _grow_in_float(subject: Subject, request: Request, progress: Progress) -> tuple[Model, Grown]:
     options, budget, dataset = request.options, request.budget, subject.dataset
-    grown = grow(dataset, subject.features, options, progress)
+    subject, grown = _grown_on_the_best_inputs(subject, request, progress)
     network, settings = _in_own_units(subject, grown, grown.network), grown.problem.settings
     if budget.max_error is not None:
         most = MAX_NEURONS if options.max_neurons is None else options.max_neurons
@@ -81,6 +82,23 @@ def _grow_in_float(subject: Subject, request: Request, progress: Progress) -> tu
         if not request.loadable:
             network = smallest_good(subject, network, settings, budget.min_score)
     return within_budget(subject, network, request, progress), grown
+
+
+def _grown_on_the_best_inputs(
+    subject: Subject, request: Request, progress: Progress
+) -> tuple[Subject, Grown]:
+    """A wide table is grown again on its telling inputs. Loadable weights may need any of them."""
+    dataset = subject.dataset
+    grown = grow(dataset, subject.features, request.options, progress)
+    narrow = None if request.loadable or dataset.validation is dataset.train else narrowed(subject)
+    if narrow is None:
+        return subject, grown
+    again = grow(dataset, narrow.features, request.options, progress)
+    crossings = grown.crossings + again.crossings
+    before = subject.validation_errors(_in_own_units(subject, grown, grown.network))
+    if all(narrow.validation_errors(_in_own_units(narrow, again, again.network)) < before):
+        subject, grown = narrow, again
+    return subject, replace(grown, crossings=crossings)
 
 
 def _best_size(subject: Subject, grown: Grown, options: TrainOptions) -> tuple[Network, Grown]:

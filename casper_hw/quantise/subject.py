@@ -86,6 +86,11 @@ class Subject:
         rows = self.sample(self.dataset.pooled())
         return scoring.worst_error(self.schema, self.answers(network, rows), rows)
 
-    def validation_error(self, network: Network) -> float:
+    def validation_errors(self, network: Network) -> Floats:
+        """The mean of each of the two views of `held_out_errors`."""
         answers = outputs(network, self.validation.inputs)
-        return float(held_out_errors(answers, self.validation)[0].mean())
+        means: Floats = held_out_errors(answers, self.validation).mean(axis=1)
+        return means
+
+    def validation_error(self, network: Network) -> float:
+        return float(self.validation_errors(network)[0])
