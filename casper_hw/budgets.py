@@ -15,13 +15,14 @@ from casper_hw.model import Model
 from casper_hw.netlist.estimate import estimate
 from casper_hw.options import Budget, CoreOptions
 from casper_hw.progress import SILENT, Progress
-from casper_hw.report.facts import metric_name, plural, score_text
+from casper_hw.report.facts import metric_name, score_text
 from casper_hw.report.report import Report
 from casper_hw.rtl import verilog
 from casper_hw.rtl.core import timing
 from casper_hw.synth import tools
 from casper_hw.synth.devices import RECIPES
 from casper_hw.synth.result import Synthesis
+from casper_hw.text import plural
 
 _MOST_RETRIES = 3
 _RETRY_MARGIN = 0.97

@@ -1,6 +1,7 @@
 """The main job: from data or a stored model to a verified bundle."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,8 @@ def build_from_data(
     folder.check_destination(out, force)
     budgets.require_tools(budget, core)
     dataset = load_source(source, data, progress, earlier.schema if earlier else None)
+    if rates and not dataset.schema.labels:
+        raise InputError("--false-positive-rate is for a classifier, and this is a regression")
     if earlier:
         from casper_hw.like import fit_like
 
@@ -170,10 +173,10 @@ def failed_bundle(out: Path) -> Path:
 
 
 def _set_aside(new: Path, out: Path) -> str:
-    """Keep a failed bundle to look into, where that costs nothing else. Says where it is."""
+    """Keep a failed bundle to look into. It replaces nothing but an unedited failed bundle."""
     aside = failed_bundle(out)
-    try:
-        folder.commit(new, aside)
-    except (CasperError, OSError):
-        return f". {out} is as it was"
-    return f". {out} is as it was, and the failed bundle is in {aside}"
+    with suppress(CasperError, OSError):
+        if not aside.exists() or failures(read_report(aside)):
+            folder.commit(new, aside)
+            return f". {out} is as it was, and the failed bundle is in {aside}"
+    return f". {out} is as it was"

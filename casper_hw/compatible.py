@@ -7,7 +7,7 @@ from casper_hw.data.schema import Schema
 from casper_hw.errors import InputError
 from casper_hw.fixed.network import Table
 from casper_hw.model import Model
-from casper_hw.model_checks import MAX_STAGES
+from casper_hw.model_checks import MAX_MAGNITUDE, MAX_STAGES
 from casper_hw.netlist.module_name import name_fault
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 
@@ -55,6 +55,8 @@ def _clashes(
 ) -> Iterator[str]:
     yield from _folded_clashes(core) if core.arch == "folded" else _pipeline_clashes(core, budget)
     yield from _training_clashes(options, core)
+    if (options.tolerance or 0) > MAX_MAGNITUDE:
+        yield f"--tolerance is at most {MAX_MAGNITUDE:g}"
     if fault := name_fault(core.name):
         yield f"--name {core.name!r} {fault}"
     if core.clock_mhz is not None and core.device in ("xcup", "asic"):
@@ -62,7 +64,7 @@ def _clashes(
     if budget.max_luts is not None and core.device == "asic":
         yield "--max-luts counts an FPGA's LUTs, and --device asic counts gates"
     if budget.max_error is not None:
-        yield from _precision_clashes(options, schema)
+        yield from _precision_clashes(options)
     if core.loadable == "threshold" and core.scores:
         yield "--loadable threshold decides the class in the core, and --scores puts out no class"
     if schema is not None:
@@ -114,13 +116,11 @@ def _training_clashes(options: TrainOptions, core: CoreOptions) -> Iterator[str]
         yield "--algorithm cascor trains weights, so it cannot go with --connections tables"
 
 
-def _precision_clashes(options: TrainOptions, schema: Schema | None) -> Iterator[str]:
+def _precision_clashes(options: TrainOptions) -> Iterator[str]:
     if options.connections == "tables":
         yield "--max-error needs the precision of weights: leave out --connections tables"
     if options.grow_in == "fixed":
         yield "--max-error sharpens a float network, so it cannot go with --grow-in fixed"
-    if schema is not None and schema.labels:
-        yield f"--max-error is for a regression, and this has {len(schema.labels)} classes"
 
 
 def _data_clashes(budget: Budget, core: CoreOptions, schema: Schema) -> Iterator[str]:

@@ -10,7 +10,7 @@ import errno
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from casper_hw.bundle.manifest import (
 )
 from casper_hw.bundle.system import exchange, flush, locked
 from casper_hw.errors import InputError
+from casper_hw.text import first_few
 
 REPORT = "report.json"
 SEARCH_STATE = "search/"
@@ -86,7 +87,7 @@ def commit(new: Path, out: Path, force: bool = False) -> None:
     with settled(out):
         old = _replaceable(out, force)
         if in_the_way := sorted(set(names) & set(old.foreign)):
-            raise InputError(f"{out} holds {_some(in_the_way)}, which casper-hw did not write")
+            raise InputError(f"{out} holds {first_few(in_the_way)}, which casper-hw did not write")
         if not out.exists():
             new.rename(out.resolve())
         elif old.foreign or not _movable(out.resolve()) or not _swapped(new, out.resolve()):
@@ -104,24 +105,20 @@ def _replaceable(out: Path, force: bool) -> Survey:
     others = [name for name in found.foreign if not name.startswith(SEARCH_STATE)]
     if others and not found.is_bundle:
         raise InputError(
-            f"{out} is no bundle, and holds other files ({_some(others)}). "
+            f"{out} is no bundle, and holds other files ({first_few(others)}). "
             "Give --out a new or empty folder"
         )
     if found.edited and not force:
         raise InputError(
-            f"{out} has generated files that were edited ({_some(found.edited)}). "
+            f"{out} has generated files that were edited ({first_few(found.edited)}). "
             "--force replaces them"
         )
     if others and not force:
         raise InputError(
-            f"{out} holds files that casper-hw did not write ({_some(others)}). "
+            f"{out} holds files that casper-hw did not write ({first_few(others)}). "
             "--force builds there and keeps them"
         )
     return found
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def _seal(new: Path, kept: dict[str, str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Tells the files that were generated from those that were edited or added since."""
 
 import hashlib
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,6 +83,8 @@ def survey(folder: Path) -> Survey:
     present = [name for name in files_in(folder) if not (listed and name == MANIFEST)]
     generated = [name for name in present if name in listed and (folder / name).is_file()]
     now = hashes_of(folder, generated)
+    if not listed and os.path.lexists(folder / WAVES):
+        present.append(WAVES)  # Outside a bundle, another tool wrote it.
     return Survey(
         is_bundle=bool(listed),
         generated=tuple(generated),

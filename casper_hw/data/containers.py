@@ -11,9 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from casper_hw.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, check_limit
-from casper_hw.data.table import Table, column_names, listed
+from casper_hw.data.table import Table, column_names
 from casper_hw.errors import InputError, ToolError
 from casper_hw.progress import Progress
+from casper_hw.text import listed
 
 _TARGET_KEYS = {"y", "y_train", "target", "targets", "label", "labels", "outputs"}
 

@@ -17,10 +17,11 @@ from casper_hw.data import dialect
 from casper_hw.data.cells import MISSING_TEXT
 from casper_hw.data.layout import Layout, Line, find_layout, usual_width
 from casper_hw.data.limits import MAX_COLUMNS, MAX_ROWS, check_limit
-from casper_hw.data.table import Table, column_names, counted
+from casper_hw.data.table import Table, column_names
 from casper_hw.errors import InputError
 from casper_hw.options import DataOptions
 from casper_hw.progress import Progress
+from casper_hw.text import plural
 
 _HEAD_LINES = 200
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -42,7 +43,8 @@ def read_delimited(
         separator = dialect.find_separator(head, separator, known) if head else ","
         lines = dialect.filled_lines(head, separator, first)
         if not lines:
-            raise InputError(f"{name} is empty")
+            skipped = f" after --skip-rows {options.skip_rows}" if options.skip_rows else ""
+            raise InputError(f"{name} is empty{skipped}")
         check_limit(name, usual_width(lines), MAX_COLUMNS, "columns")
         layout = find_layout(lines, options.header, known)
         if not layout.rows:
@@ -52,7 +54,7 @@ def read_delimited(
         if layout.skipped:
             numbers = ", ".join(str(line.number) for line in layout.skipped[:10])
             progress.say(
-                f"{name}: passed over {counted(len(layout.skipped), 'line')} of titles or units "
+                f"{name}: passed over {plural(len(layout.skipped), 'line')} of titles or units "
                 f"above the data ({numbers}); --skip-rows and --header settle where it starts."
             )
         width = usual_width(layout.rows)
@@ -108,7 +110,7 @@ class _Body:
         if len(line.cells) < self.width and _is_comment(content):
             return 0
         raise InputError(
-            f"{self.name}, line {line.number}: {counted(len(line.cells), 'cell')} where the other "
+            f"{self.name}, line {line.number}: {plural(len(line.cells), 'cell')} where the other "
             f"rows have {self.width}; mend or remove the line, or give --separator or --skip-rows"
         )
 

@@ -9,9 +9,10 @@ from casper_hw.data import cells, ports
 from casper_hw.data.categories import category_codes, vocabulary
 from casper_hw.data.limits import MAX_CATEGORIES
 from casper_hw.data.schema import Format, InputColumn, Schema
-from casper_hw.data.table import Table, counted
+from casper_hw.data.table import Table
 from casper_hw.errors import InputError
 from casper_hw.progress import Progress
+from casper_hw.text import plural
 
 CATEGORY = "category"
 
@@ -69,7 +70,7 @@ def code_inputs(table: Table, schema: Schema, progress: Progress, *, strict: boo
             rounded[name] = int(np.sum(np.floor(values) < values))
         codes[:, place] = ports.encode(np.where(absent, port.offset, values), port)
         codes[absent, place] = column.missing_code or 0
-    filled = f"in {counted(int(gapped.sum()), 'row')} took the port's code for a missing cell"
+    filled = f"in {plural(int(gapped.sum()), 'row')} took the port's code for a missing cell"
     _tell(progress, table, gaps, "missing cell", filled)
     _tell(progress, table, saturated, "value", "lay outside the port's range, and saturated")
     _tell(progress, table, rounded, "value", "had a fraction, which a whole-number port rounds")
@@ -107,4 +108,4 @@ def _tell(progress: Progress, table: Table, counts: dict[str, int], thing: str, 
     where = [f"{count:,} in {name!r}" for name, count in counts.items() if count]
     if where:
         shown = ", ".join(where[:6] + ["..."] * (len(where) > 6))
-        progress.say(f"{table.name}: {counted(sum(counts.values()), thing)} {fate} ({shown}).")
+        progress.say(f"{table.name}: {plural(sum(counts.values()), thing)} {fate} ({shown}).")

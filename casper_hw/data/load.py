@@ -12,12 +12,13 @@ from casper_hw.data.dataset import Dataset, Rows
 from casper_hw.data.identifiers import refuse_identifiers
 from casper_hw.data.inputs import PortCodes, code_inputs, infer_input, refuse_outside
 from casper_hw.data.read import read_table
-from casper_hw.data.roles import aligned, assign_roles
+from casper_hw.data.roles import aligned, assign_roles, refuse_other_roles
 from casper_hw.data.schema import Schema
-from casper_hw.data.table import Table, counted, listed
+from casper_hw.data.table import Table
 from casper_hw.errors import InputError
 from casper_hw.options import DataOptions
 from casper_hw.progress import SILENT, Progress
+from casper_hw.text import first_few, listed, plural
 
 _PORTS_SHOWN = 24
 
@@ -56,7 +57,7 @@ def load_codes(
     coded = code_inputs(table, schema.with_missing(options.missing), progress, strict=False)
     if lacking := int(np.sum(~coded.complete)):
         progress.say(
-            f"{table.name}: no answer for {counted(lacking, 'row')} with a missing cell that the "
+            f"{table.name}: no answer for {plural(lacking, 'row')} with a missing cell that the "
             f"model has no code for (the first is {table.unit} "
             f"{table.frame.index[int(coded.complete.argmin())]})."
         )
@@ -75,8 +76,7 @@ def make_dataset(
     """Code and split a table. Test rows are held out unless `test` is given or none are wanted."""
     remarks, rows_read = _Remarks(progress), len(table)
     if like:
-        if options.input_formats or options.output_formats:
-            raise InputError("--like keeps the model's ports, so it takes no --input or --output")
+        refuse_other_roles(table, options, like)
         schema = like.with_missing(options.missing)
         table = aligned(table, schema, with_targets=True)
     else:
@@ -134,12 +134,11 @@ def _infer_schema(table: Table, options: DataOptions, progress: Progress) -> Sch
     formats = [
         f"{column.name!r} {ports.format_text(column.format)}"
         + (f" ({len(column.categories)} categories)" if column.categories else "")
-        for column in inputs[:_PORTS_SHOWN]
+        for column in inputs
     ]
-    more = f" and {len(inputs) - len(formats)} more" if len(inputs) > len(formats) else ""
     progress.say(
-        f"Input ports: {', '.join(formats)}{more}. An inferred width covers this file's values; "
-        "--input COLUMN=FORMAT declares a true one."
+        f"Input ports: {first_few(formats, _PORTS_SHOWN)}. An inferred width covers this file's "
+        "values; --input COLUMN=FORMAT declares a true one."
     )
     return structs.replace(schema, inputs=inputs)
 
@@ -148,7 +147,7 @@ def _coded(table: Table, schema: Schema, progress: Progress, *, strict: bool) ->
     """The rows that have a target and all the codes, both as a table and as codes."""
     answers, usable = targets.code_targets(table, schema)
     if lacking := int(np.sum(~usable)):
-        progress.say(f"{table.name}: left out {counted(lacking, 'row')} with a missing target.")
+        progress.say(f"{table.name}: left out {plural(lacking, 'row')} with a missing target.")
         table, answers = table.take(usable), answers[usable]
     for place, column in enumerate(schema.values):
         if column.format and strict:
@@ -157,7 +156,7 @@ def _coded(table: Table, schema: Schema, progress: Progress, *, strict: bool) ->
     rows = Rows(coded.codes, answers, np.ones(len(table)))
     if lacking := int(np.sum(~coded.complete)):
         progress.say(
-            f"{table.name}: left out {counted(lacking, 'row')} with a missing cell that the "
+            f"{table.name}: left out {plural(lacking, 'row')} with a missing cell that the "
             "model has no code for."
         )
         table, rows = table.take(coded.complete), rows[coded.complete]

@@ -10,10 +10,11 @@ from casper_hw.arrays import Flags, Integers
 from casper_hw.data import cells, splits
 from casper_hw.data.dataset import Rows
 from casper_hw.data.schema import Schema
-from casper_hw.data.table import Table, counted, listed
+from casper_hw.data.table import Table
 from casper_hw.errors import InputError
 from casper_hw.options import DataOptions
 from casper_hw.progress import Progress
+from casper_hw.text import listed, plural
 
 TRAIN, VALIDATION, TEST = range(3)
 SHARES = (0.64, 0.16, 0.20)
@@ -71,11 +72,11 @@ def _row_groups(
         distinct < FEWEST_ROWS or _lists_every_input(codes, distinct)
     ):
         progress.say(
-            f"There are only {counted(distinct, 'different input')}, and training needs each of "
+            f"There are only {plural(distinct, 'different input')}, and training needs each of "
             "them, so repeated rows fall on both sides of the split."
         )
         return np.arange(len(codes))
-    repeats = counted(len(codes) - distinct, "row")
+    repeats = plural(len(codes) - distinct, "row")
     progress.say(f"Equal inputs stay on one side of the split ({repeats} with repeated inputs).")
     return groups
 

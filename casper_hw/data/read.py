@@ -101,7 +101,8 @@ def _decoded(name: str, content: bytes, encoding: str | None, progress: Progress
     # The library ranks by how much like prose a reading is, but valid UTF-8 is never chance.
     match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if match is None:
-        raise InputError(f"{name} is not text in {encoding or 'a usual encoding'}; give --encoding")
+        advice = "check the name given to --encoding" if encoding else "give --encoding"
+        raise InputError(f"{name} is not text in {encoding or 'a usual encoding'}; {advice}")
     if not (encoding or match.encoding.startswith(("utf", "ascii"))):
         progress.say(f"{name}: read as {match.encoding}; --encoding names another code page.")
     text = str(match).encode()

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 from casper_hw.data import cells
 from casper_hw.data.schema import Schema
-from casper_hw.data.table import Table, default_name, listed
+from casper_hw.data.table import Table, default_name
 from casper_hw.data.targets import target_columns
 from casper_hw.errors import InputError
 from casper_hw.options import DataOptions
 from casper_hw.progress import Progress
+from casper_hw.text import listed
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,27 @@ def assign_roles(table: Table, options: DataOptions, progress: Progress) -> Role
     if strays := sorted(set(output_formats) - set(targets)):
         raise InputError(f"--output takes targets, and {listed(strays)} is not one")
     return Roles(inputs, targets, kept, input_formats, output_formats)
+
+
+def refuse_other_roles(table: Table, options: DataOptions, like: Schema) -> None:
+    """Under --like the columns keep their roles. An option may repeat one, and not change it."""
+    if options.input_formats or options.output_formats:
+        raise InputError("--like keeps the model's ports, so it takes no --input or --output")
+    names = dict(zip(table.columns, aligned(table, like, with_targets=True).columns, strict=True))
+    inputs, targets = {column.name for column in like.inputs}, set(target_columns(like))
+
+    def given(wanted: Sequence[str], option: str) -> set[str]:
+        return {names[table.find(name, option)] for name in wanted}
+
+    changes = {
+        "--target": options.targets and given(options.targets, "--target") != targets,
+        "--ignore": given(options.ignore, "--ignore") & (inputs | targets),
+        "--keep": given(options.keep, "--keep") - inputs,
+        "--task": options.task == ("regression" if like.labels else "classification"),
+    }
+    for option, changed in changes.items():
+        if changed:
+            raise InputError(f"--like keeps the model's columns and task, which {option} changes")
 
 
 def aligned(table: Table, schema: Schema, *, with_targets: bool) -> Table:

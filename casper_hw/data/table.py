@@ -3,13 +3,14 @@
 import difflib
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from casper_hw.arrays import Flags, Integers
 from casper_hw.errors import InputError
+from casper_hw.text import listed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,12 +94,3 @@ def column_names(header: Iterable[object]) -> list[str]:
                 names[place] += f"_{place + 1}"
             taken.add(names[place])
     return names
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    shown = ", ".join(repr(name[:40]) for name in names[:most])
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"

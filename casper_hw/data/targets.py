@@ -12,9 +12,10 @@ from casper_hw.data import cells, ports
 from casper_hw.data.categories import category_codes, vocabulary
 from casper_hw.data.limits import MAX_CLASSES, MAX_TARGETS, check_limit
 from casper_hw.data.schema import Schema, ValueColumn
-from casper_hw.data.table import Table, listed, tidy
+from casper_hw.data.table import Table, tidy
 from casper_hw.errors import InputError
 from casper_hw.options import Task
+from casper_hw.text import listed
 
 SURELY_CLASSES = 10
 SURELY_VALUES = 100

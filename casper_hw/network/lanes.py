@@ -112,16 +112,6 @@ def smaller(_: Any, left: Any, right: Any) -> Any:
 
 
 @primitive
-def if_equal(_: Any, left: Any, right: Any, value: Any) -> Any:
-    """`value` in the lanes where the two are equal, and zero in the others."""
-
-    def emit(builder: Any, left: Any, right: Any, value: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("==", left, right), value, value.type(None))
-
-    return _lanewise(emit, left, right, value)
-
-
-@primitive
 def floor(_: Any, value: Any) -> Any:
     return _lanewise(lambda builder, vector: _call(builder, "floor", vector), value)
 

@@ -3,13 +3,10 @@
 from casper_hw.report.evaluation import Scores
 from casper_hw.report.report import Report
 from casper_hw.synth.result import Synthesis
+from casper_hw.text import plural
 from casper_hw.verify.result import Verification
 
 _MISLEADING_GAP = 0.05
-
-
-def plural(count: int, thing: str) -> str:
-    return f"{count:,} {thing}" + "s" * (count != 1)
 
 
 def metric_name(scores: Scores) -> str:

@@ -6,10 +6,14 @@ from functools import partial
 import numpy as np
 
 from casper_hw.data.dataset import Dataset, Rows
+from casper_hw.data.schema import Schema
+from casper_hw.errors import InputError
+from casper_hw.fixed.validate import MAX_CONNECTIONS, MAX_VALUES
 from casper_hw.network.losses import Loss
 from casper_hw.network.twin import Feature, feature_values
 from casper_hw.options import TrainOptions
 from casper_hw.papers.problems import BuiltIn, built_in
+from casper_hw.text import plural
 from casper_hw.train.casper import CasperSettings
 from casper_hw.train.encoding import Encoding, InputsOf, Scaling
 from casper_hw.train.patterns import Patterns
@@ -54,6 +58,8 @@ def problem_of(
 ) -> Problem:
     """`inputs_of` gives the network's inputs for port codes, where the features' are not exact."""
     inputs_of = inputs_of or partial(feature_values, features)
+    neurons = MAX_NEURONS if options.max_neurons is None else options.max_neurons
+    _check_size(dataset.schema, len(features), neurons)
     if paper := built_in(dataset):
         problem = _paper_problem(paper, dataset, inputs_of, options)
     else:
@@ -64,6 +70,21 @@ def problem_of(
     if options.max_neurons is not None:
         problem = replace(problem, max_neurons=options.max_neurons)
     return problem
+
+
+def _check_size(schema: Schema, inputs: int, neurons: int) -> None:
+    """Refuses at once what could grow into more than a model file holds."""
+    readers = neurons + schema.outputs
+    for count, limit, things in (
+        (len(schema.inputs) + inputs + readers, MAX_VALUES, "ports and neurons"),
+        (inputs + (inputs + neurons) * readers, MAX_CONNECTIONS, "connections"),
+    ):
+        if count > limit:
+            raise InputError(
+                f"{plural(inputs, 'input')} (one for each category), {plural(neurons, 'neuron')} "
+                f"and {plural(schema.outputs, 'output')} could pass the limit of {limit:,} "
+                f"{things}. Lower --max-neurons, or --ignore some columns"
+            )
 
 
 def _paper_problem(

@@ -85,12 +85,15 @@ def test_a_kill_before_any_step_leaves_one_whole_bundle(tmp_path, notes):
 
 
 @pytest.mark.parametrize("force", [False, True])
-@pytest.mark.parametrize("name", ["thesis.tex", "rtl/mine.v", "report.json", "manifest.json"])
+@pytest.mark.parametrize(
+    "name", ["thesis.tex", "rtl/mine.v", "report.json", "manifest.json", "waves.vcd"]
+)
 def test_a_folder_of_other_files_is_refused(tmp_path, name, force):
     folder.write_files(tmp_path / "out", {name: "{}"})
     with pytest.raises(InputError, match=name):
         publish(tmp_path / "out", NEW, force)
-    assert files_in(tmp_path / "out") == [name]
+    left = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert left == [tmp_path / "out" / name]
 
 
 def test_an_edited_file_is_replaced_only_by_force(out):

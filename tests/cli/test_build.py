@@ -98,6 +98,31 @@ def test_a_missed_budget_fails_and_leaves_the_earlier_bundle(casper, built, bund
     assert "--min-score" in report_of(bundle.with_suffix(".failed"))["missed"][0]
 
 
+@pytest.mark.parametrize("mine", ["a good bundle", "notes.txt", "rtl/ring.v"])
+def test_a_failed_bundle_replaces_nothing_of_the_users(casper, built, tmp_path, mine):
+    emit = ("emit", built, "--out", tmp_path / "core", "--no-verify", "--min-score", 1)
+    aside = tmp_path / "core.failed"
+    if mine == "a good bundle":
+        shutil.copytree(built, aside)
+    else:
+        assert casper(*emit).refused("core.failed", status=1)
+        assert casper(*emit).refused("core.failed", status=1)
+        (aside / mine).write_text("mine")
+    before = contents(aside)
+    ran = casper(*emit, "--stages", 1)
+    assert ran.refused("--min-score", status=1) and "core.failed" not in ran.err
+    assert contents(aside) == before
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("--target", "left"), ("--ignore", "left"), ("--task", "regression"), ("--input", "left=u8")],
+)
+def test_like_refuses_an_option_that_it_could_not_obey(casper, table, built, option, value):
+    ran = casper("build", table, "--like", built, "--out", built.parent / "new", option, value)
+    assert ran.refused("--like", option)
+
+
 def test_a_latency_budget_shortens_a_pipeline_and_fails_a_folded_core(casper, bundle):
     emit = ("emit", bundle, "--out", bundle, "--no-verify", "--max-latency", 2)
     assert report_of(bundle)["timing"]["latency_cycles"] > 2
@@ -134,7 +159,10 @@ def test_a_core_no_better_than_a_constant_fails(casper, small, tmp_path, targets
     ("arguments", "cause"),
     [
         (["absent.csv"], "absent.csv"),
+        (["two-spiral"], "did you mean two-spirals"),
         (["two-spirals", "--target", "x"], "paper's"),
+        (["two-spirals", "--tolerance", "1e200"], "--tolerance"),
+        (["radial", "--false-positive-rate", "0.1"], "regression"),
         (["two-spirals", "--tower-size", "0"], "--tower-size"),
         (["two-spirals", "--min-score", "95"], "--min-score"),
         (["two-spirals", "--clock-mhz", "nan"], "--clock-mhz"),

@@ -214,3 +214,31 @@ def test_the_model_depends_on_neither_the_jobs_nor_the_test_rows():
     dataset = rings(3)
     blind = replace(dataset, test=dataset.test[:0])
     assert fitted(blind, jobs=2) == fitted(dataset)
+
+
+@pytest.mark.parametrize("labels", [(), ("a", "b")], ids=["values", "classes"])
+def test_three_telling_columns_are_found_among_forty(labels):
+    codes = np.random.default_rng(1).integers(-512, 512, (700, 40))
+    x = codes.T / 512
+    values = np.sin(3 * x[3]) + 2 * x[17] * x[29]
+    targets = (values > 0).astype(np.int64) if labels else values[:, None]
+    dataset = dataset_of(codes, targets, [Format(10, True)] * 40, labels=labels)
+    model = fitted(dataset)
+    assert score_on(model, dataset.test) > 0.9
+    assert len(model.schema.inputs) == 40
+    assert {3, 17, 29} <= {coder.connections[0].source for coder in model.network.coders}
+
+
+@pytest.mark.parametrize(
+    ("columns", "categories", "max_neurons", "cause"),
+    [(2, 2, 1000, "500,000 connections"), (100, 256, 0, "20,000 ports and neurons")],
+)
+def test_a_network_past_the_limits_is_refused_before_it_grows(
+    columns, categories, max_neurons, cause
+):
+    names = tuple(map(str, range(categories)))
+    ports = [InputColumn(f"x{place}", Format(8), categories=names) for place in range(columns)]
+    codes = np.zeros((10, columns), dtype=np.int64)
+    dataset = dataset_of(codes, np.arange(10) % 2, ports, labels=("a", "b"))
+    with pytest.raises(InputError, match=f"{cause}.*--max-neurons"):
+        fitted(dataset, max_neurons=max_neurons)

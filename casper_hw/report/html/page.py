@@ -12,7 +12,7 @@ from casper_hw.report.html.timing import timing_diagram
 from casper_hw.report.html.towers import tower_drawing
 from casper_hw.report.instantiation import instantiation
 from casper_hw.report.report import Report
-from casper_hw.text import printable
+from casper_hw.text import plural, printable
 
 
 def page(report: Report, model: Model) -> str:
@@ -26,6 +26,7 @@ def page(report: Report, model: Model) -> str:
         model=model,
         scores=scores,
         facts=facts,
+        plural=plural,
         grids=grids,
         quality=quality,
         training=[plot for plot in training if plot],
