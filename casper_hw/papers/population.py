@@ -14,14 +14,12 @@ from casper_hw.papers.problems import PROBLEMS
 from casper_hw.papers.results import Reproduction, Result, Section
 from casper_hw.progress import SILENT, Progress
 from casper_hw.search.comparator import load_comparator
-from casper_hw.search.lessons import Segments, segments_of, train_comparator
+from casper_hw.search.lessons import GROUP, Segments, segments_of, train_comparator
 from casper_hw.search.runs import TESTING, TRAINING, finished_traces
 from casper_hw.search.task import Task
 from casper_hw.workers import Workers, open_workers
 
 RUNS = 15
-# The paper trains its comparator on this many runs, and tests it on as many.
-GROUP = 15
 RACING = 3
 
 

@@ -15,10 +15,12 @@ from casper_hw.search.extrapolation import (
     scale_of,
 )
 
+# The paper trains its comparator on this many runs, and tests it on as many.
+GROUP = 15
 CUTS_PER_RUN = 20
 PAIRS = 200_000
 ENOUGH_ACCURACY = 0.8
-ROUNDS = 40
+ROUNDS = 10
 STEPS_PER_ROUND = 500
 STEP_PAIRS = 32
 FIRST_STEP = 1.0
@@ -55,18 +57,26 @@ class Segments:
 
 
 def segments_of(traces: list[Floats], random: np.random.Generator) -> Segments:
-    """Each trace is cut before it is filtered, so nothing of its future leaks in."""
-    scale = scale_of(traces)
+    """Runs are normalised and paired in groups of about 15, since T_min and T_max widen with more.
+
+    Each trace is cut before it is filtered, so nothing of its future leaks in.
+    """
+    groups = max(len(traces) // GROUP, 1)
+    scales = [scale_of(traces[first::groups]) for first in range(groups)]
     runs = np.repeat(np.arange(len(traces)), CUTS_PER_RUN)
     shares = random.random(len(runs))
-    cuts = [cut(traces[run], share) for run, share in zip(runs, shares, strict=True)]
     times = np.array([trace[-1, 0] for trace in traces])[runs]
-    inputs = np.array([comparator_inputs(seen, scale) for seen in cuts])
-    predicted = np.array([predicted_times(seen, scale.final_error) for seen in cuts])
-    never = np.where(predicted < 0, np.inf, predicted)
-    pairs = random.integers(len(runs), size=(2, PAIRS))
-    different = times[pairs[0]] != times[pairs[1]]
-    return Segments(shares, times, inputs, scale.time(times), never, pairs[:, different])
+    inputs, desired, predicted = [], [], []
+    for run, share, time in zip(runs, shares, times, strict=True):
+        seen, scale = cut(traces[run], share), scales[run % groups]
+        inputs.append(comparator_inputs(seen, scale))
+        desired.append(scale.time(time))
+        predicted.append(predicted_times(seen, scale.final_error))
+    never = np.where(np.less(predicted, 0), np.inf, predicted)
+    members = (np.flatnonzero(runs % groups == group) for group in range(groups))
+    pairs = np.hstack([random.choice(cuts, (2, PAIRS // groups)) for cuts in members])
+    different = np.not_equal(*times[pairs])
+    return Segments(shares, times, np.array(inputs), np.array(desired), never, pairs[:, different])
 
 
 def train_comparator(segments: Segments, random: np.random.Generator) -> Comparator:
