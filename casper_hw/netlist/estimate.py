@@ -36,7 +36,7 @@ _ICE40_HX = (2, PathTimes(905, 30, 900, 1310, 140, 1115))
 
 # Each device's column of `_LUTS`, and its times.
 _FITS: dict[Device, tuple[int, PathTimes]] = {
-    "xcup": (0, PathTimes(100, 145, 280, 480, 15, 95)),
+    "xcup": (0, PathTimes(105, 150, 295, 505, 16, 100)),
     "ecp5-25k": _ECP5,
     "ecp5-85k": _ECP5,
     "ice40-hx8k": _ICE40_HX,

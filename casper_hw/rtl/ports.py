@@ -115,5 +115,5 @@ def output_codes(model: Model, codes: Integers) -> Integers:
     if len(model.schema.labels) == 2:
         outputs = np.column_stack([np.zeros_like(outputs), outputs])
     if model.schema.labels and not model.core.scores:
-        return outputs.argmax(axis=1)[:, None]
+        outputs = outputs.argmax(axis=1)[:, None]
     return outputs
