@@ -70,14 +70,18 @@ def build_from_data(
         model = budgets.fitted_within(
             budget, lambda aim: fit_model(dataset, train, aim, core, progress), progress
         )
+    refuse_a_constant(model, dataset)
+    return build_bundle(
+        model, dataset, out, budget=budget, rates=rates, force=force, progress=progress
+    )
+
+
+def refuse_a_constant(model: Model, dataset: Dataset) -> None:
     if not beats_a_constant(model, dataset):
         raise CheckFailed(
             "The network is no better than a constant on the validation rows, so no core was "
             "written. Check --target and --ignore, loosen any budget, or bring more rows"
         )
-    return build_bundle(
-        model, dataset, out, budget=budget, rates=rates, force=force, progress=progress
-    )
 
 
 def build_bundle(

@@ -121,7 +121,7 @@ class _Casper(BaseEstimator):  # type: ignore[misc]
         **core: Any,
     ) -> "Bundle":
         """Write and simulate a bundle. Its `report` has scores only if test rows are given."""
-        from casper_hw.build import build_bundle
+        from casper_hw.build import build_bundle, refuse_a_constant
 
         model, dataset = self._with(core), self.dataset_
         budget = self._options(Budget)
@@ -135,6 +135,7 @@ class _Casper(BaseEstimator):  # type: ignore[misc]
             codes, targets = self._codes(X_test), self._coded_targets(y_test)
             check_consistent_length(codes, targets)
             dataset = replace(dataset, test=Rows(codes, targets, np.ones(len(codes))))
+        refuse_a_constant(model, dataset)
         return build_bundle(model, dataset, Path(out), budget=budget, force=force)
 
     def __sklearn_is_fitted__(self) -> bool:

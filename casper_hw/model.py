@@ -1,4 +1,4 @@
-"""A trained model: all that is needed to predict, and to emit its hardware again."""
+"""A trained model: its columns, its integer network, its float twin and its kind of core."""
 
 import numpy as np
 from msgspec.structs import replace

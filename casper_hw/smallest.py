@@ -24,6 +24,7 @@ from casper_hw.search.plot import size_against_time
 from casper_hw.search.state import State, fingerprint_of
 from casper_hw.search.store import Store
 from casper_hw.search.task import Task
+from casper_hw.text import plural
 from casper_hw.workers import open_workers
 
 SAVE_SECONDS = 1
@@ -166,9 +167,7 @@ class _Watcher:
 
 
 def _neurons(state: State) -> str:
-    if state.hidden is None:
-        return "none yet"
-    return f"{state.hidden} hidden neuron" + "s" * (state.hidden != 1)
+    return "none yet" if state.hidden is None else plural(state.hidden, "hidden neuron")
 
 
 def _never_met(task: Task, state: State) -> str:

@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExec
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
@@ -84,6 +85,7 @@ class _Pool(ProcessPoolExecutor):
 @contextmanager
 def _processes(count: int) -> Iterator[Workers]:
     """Workers live while the parent holds its end of a pipe, which even SIGKILL makes it drop."""
+    _start_quiet_tracker()
     context = multiprocessing.get_context("spawn")
     workers_end, parents_end = context.Pipe(duplex=False)
     pool = _Pool(count, context, initializer=_start_worker, initargs=(workers_end,))
@@ -95,6 +97,16 @@ def _processes(count: int) -> Iterator[Workers]:
         parents_end.close()
         pool.shutdown()
         workers_end.close()
+
+
+def _start_quiet_tracker() -> None:
+    """After a SIGKILL, Python's tracker frees the pool's locks. That needs no warning."""
+    usual = os.environ.get("PYTHONWARNINGS", "")
+    os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"
+    try:
+        resource_tracker.ensure_running()
+    finally:
+        os.environ["PYTHONWARNINGS"] = usual
 
 
 def _start_worker(lifeline: Connection) -> None:

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from casper_hw import CasperClassifier, CasperRegressor
-from casper_hw.errors import InputError
+from casper_hw.errors import CheckFailed, InputError
 from tests.data.samples import motors
 
 QUICK = {"connections": "weights", "max_neurons": 2}
@@ -110,6 +110,14 @@ def test_with_no_test_rows_a_bundle_claims_no_score(fitted, tmp_path):
     assert report.verification.passed and report.scores is None
     with pytest.raises(InputError, match="confirmed on X_test"):
         copy(fitted).set_params(min_score=0.9).build(tmp_path / "core")
+
+
+def test_a_core_that_has_learnt_nothing_is_not_built(tmp_path):
+    noise = np.random.default_rng(0).random((600, 3))
+    regressor = CasperRegressor(**QUICK).fit(noise[:, :2], noise[:, 2])
+    with pytest.raises(CheckFailed, match="no better than a constant"):
+        regressor.build(tmp_path / "core")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):

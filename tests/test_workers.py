@@ -1,5 +1,8 @@
 import os
+import signal
 import socket
+import subprocess
+import sys
 import time
 
 import psutil
@@ -31,6 +34,19 @@ def test_workers_have_one_thread_and_end_with_the_block():
 def test_a_dead_worker_is_one_line():
     with pytest.raises(ToolError, match="worker process died"), open_workers(2) as workers:
         workers.executor.submit(os._exit, 1).result()
+
+
+def test_a_killed_parent_leaves_no_worker_and_no_warning():
+    code = """
+import os, signal
+from casper_hw.workers import open_workers
+with open_workers(2) as workers:
+    workers.executor.submit(abs, 1).result()
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+    # The pipes close only once every worker, and the tracker, has ended.
+    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert (ran.returncode, ran.stderr) == (-signal.SIGKILL, "")
 
 
 def test_no_jobs_is_refused():

@@ -59,7 +59,7 @@ def emit(
     verify: Annotated[bool, typer.Option(help="Simulate the new core.")] = True,
     force: Force = False,
 ) -> None:
-    """Make new hardware from a stored model, with no training.
+    """Turn a model that is already trained into another core.
 
     An option that is not given keeps the value stored in the model, whatever default is shown.
     """

@@ -25,7 +25,8 @@ from casper_hw.options import (
 from casper_hw.verify.result import Simulator, VerifyOptions
 
 Data = Annotated[
-    str, typer.Argument(metavar="DATA", help="A table, or a built-in name such as two-spirals.")
+    str,
+    typer.Argument(metavar="DATA", help="A file, or a built-in problem like two-spirals."),
 ]
 ModelPath = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A model.json, or the bundle that holds it.")
@@ -108,7 +109,7 @@ _DATA = {
     ),
     "ignore": _repeated("--ignore", "COL", "A column that is no input."),
     "keep": _repeated("--keep", "COL", "An input, though it looks like an id or a date."),
-    "task": Flag("--task", Task, "Settles a target that could be either."),
+    "task": Flag("--task", Task, "Whether the target holds classes or amounts."),
     "test": Flag("--test", str, "Held-out rows, which are scored and choose nothing.", "FILE"),
     "input_formats": _repeated(
         "--input", "COL=FORMAT", "A port, such as u12, s16:0.01 or category."
@@ -135,7 +136,7 @@ _TRAIN = {
         "The paper's weights, or learned tables, which are smaller. Default: tables for files.",
     ),
     "tower_size": Flag(
-        "--tower-size", str, "The most neurons in a tower.", "N|grow", parser=tower_size
+        "--tower-size", str, "How tall a tower may be.", "N|grow", parser=tower_size
     ),
     "max_neurons": _count("--max-neurons", "The most hidden neurons.", least=0),
     "grow_in": Flag("--grow-in", Literal["float", "fixed"], "The arithmetic of growth."),
@@ -197,7 +198,7 @@ _VERIFY = {
     "formal": Flag("--formal", bool, "Prove with Yosys that the pipeline changes no answer."),
     "gate_level": Flag("--gate-level", bool, "Run the bench on the synthesised netlist too."),
     "timeout": Flag(
-        "--timeout", float, "The limit on each tool's run.", "SECONDS", parser=positive
+        "--timeout", float, "The limit on a proof or a synthesis.", "SECONDS", parser=positive
     ),
     "install": Flag("--install/--no-install", bool, "Install a simulator if none is found."),
 }

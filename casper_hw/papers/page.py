@@ -1,13 +1,12 @@
 """A reproduction's files: results.json, the figures, and a page that shows them all."""
 
-import io
 from dataclasses import dataclass
 
 import jinja2
 import msgspec
-from matplotlib.figure import Figure
 
 from casper_hw.papers.results import Reproduction, Result
+from casper_hw.report.png import png_of
 
 PAGE = "index.html"
 
@@ -25,7 +24,7 @@ def files_of(reproduction: Reproduction) -> dict[str, str | bytes]:
     results = msgspec.json.format(msgspec.json.encode(reproduction.results)) + b"\n"
     files: dict[str, str | bytes] = {"results.json": results, PAGE: _page(reproduction)}
     for section in reproduction.sections:
-        files |= {f"{stem}.png": _png(figure) for stem, figure in section.figures}
+        files |= {f"{stem}.png": png_of(figure, dpi=110) for stem, figure in section.figures}
     return files
 
 
@@ -50,9 +49,3 @@ def _grid(reproduction: Reproduction, table: str | None) -> Grid:
 
 def _number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.{4 if abs(value) >= 10 else 3}g}"
-
-
-def _png(figure: Figure) -> bytes:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
-    return image.getvalue()

@@ -160,8 +160,8 @@ def _sections(runs: Runs, results: Sequence[Result]) -> tuple[Section, ...]:
         ),
         Section(
             "Table 2: the complicated interaction function",
-            "The least mean test FVU at any number of neurons up to 30. That is the paper's "
-            "method, and the one place where test rows choose something. All runs share one "
+            "The least mean test FVU at any number of neurons up to 30. The paper picks the "
+            "size by its test rows, so this table does too. All runs share one "
             "draw of 225 points, and the intervals do not cover other draws. Annealing leaves "
             "20% of the decay, steps are at most 0.3, and a stall takes at least two periods. "
             "The PPL rows are quoted from the paper, and were not run.",

@@ -1,9 +1,8 @@
 """The front of size against score that `explore` finds, as a record and as a plot."""
 
-import io
-
 from casper_hw.record import Record
 from casper_hw.report.baselines import Baseline
+from casper_hw.report.png import png_of
 from casper_hw.report.report import Report
 
 _FOR_SCALE = {"linear model": ":", "boosted trees": "--"}
@@ -75,6 +74,4 @@ def plot_front(front: FrontReport) -> bytes:
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.grid(alpha=0.3)
     axes.legend()
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=150)
-    return image.getvalue()
+    return png_of(figure)

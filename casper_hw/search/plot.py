@@ -1,10 +1,9 @@
 """The plot of the incumbent's size against time."""
 
-import io
-
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from casper_hw.report.png import png_of
 from casper_hw.search.state import State
 
 
@@ -26,6 +25,4 @@ def size_against_time(state: State) -> bytes:
     )
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(alpha=0.3)
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=150)
-    return image.getvalue()
+    return png_of(figure)
