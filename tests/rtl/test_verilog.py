@@ -61,6 +61,17 @@ def test_registers_have_the_reset_asked_for_and_no_initial_value(reset, register
     assert not re.search(r"initial|reg [^;]*=| \* \w", text)
 
 
+@pytest.mark.parametrize("arch", ["pipeline", "folded"])
+def test_an_asynchronous_low_reset_reaches_every_module_with_no_inverter(arch):
+    core = {"arch": arch, "stages": None, "bus": "axis", "loadable": "weights"}
+    text = verilog(two_towers(reset="async-low", **core))
+    lines = {line.strip() for line in text.splitlines() if re.search(r"\brst", line)}
+    wiring = r"module .*|, .*|(input|wire) rst_n;|\.rst_n\(rst_n\),?"
+    register = r"always @\(posedge clk, negedge rst_n\)|if \(!rst_n\) .*"
+    assert "negedge rst_n" in text.partition("endmodule")[2]
+    assert [line for line in lines if not re.fullmatch(f"{wiring}|{register}", line)] == []
+
+
 def test_two_cores_with_awkward_names_share_a_design(tmp_path):
     texts = [verilog(awkward_model(name=name, scores=True)) for name in ("a", "a_inputs")]
     (tmp_path / "both.v").write_text("".join(texts), encoding="ascii")
