@@ -4,6 +4,7 @@ pandas and numba each take a good part of a second to load, so they load only wh
 """
 
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 
 from casper_hw import scoring
@@ -31,6 +32,8 @@ def load_source(
     """A built-in problem or a file. With `like`, it must fit the ports of an earlier model."""
     problem = named_problem(source)
     if problem is None:
+        if not Path(source).exists() and (near := get_close_matches(source, PROBLEMS, 1, 0.85)):
+            raise InputError(f"There is no file {source}; did you mean {near[0]}?")
         from casper_hw.data.load import load_dataset
 
         return load_dataset(source, options, progress, like)
