@@ -5,13 +5,11 @@ from dataclasses import replace
 
 from casper_hw.data.schema import Schema
 from casper_hw.errors import InputError
-from casper_hw.fixed.network import Table
 from casper_hw.model import Model
-from casper_hw.model_checks import MAX_MAGNITUDE, MAX_STAGES
+from casper_hw.model_checks import MAX_LANES, MAX_MAGNITUDE, MAX_STAGES
 from casper_hw.netlist.module_name import name_fault
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 
-MOST_LANES = 64
 # A loadable weight times a port, with room for a bias, must fit the integer model's 64 bits.
 USUAL_WEIGHT_BITS, WIDEST_LOADABLE_PRODUCT = 16, 56
 
@@ -34,9 +32,7 @@ def check_model(model: Model) -> None:
     layout = model.loadable_layout
     options = TrainOptions(weight_bits=layout.weight_bits if layout else None)
     settle_options(options, Budget(), model.core, model.schema)
-    neurons = model.network.neurons
-    has_tables = any(isinstance(c, Table) for neuron in neurons for c in neuron.connections)
-    if has_tables and (option := _needs_weights(model.core)):
+    if model.network.has_tables and (option := _needs_weights(model.core)):
         raise InputError(
             f"{option} needs weight connections, and this model has tables: "
             f"build it again with {option}"
@@ -78,8 +74,8 @@ def _folded_clashes(core: CoreOptions) -> Iterator[str]:
         yield "--stages is a pipeline's depth: set the speed of --arch folded with --lanes"
     if not core.summing:
         yield "--no-summing shapes a pipeline's adder trees, and --arch folded has none to shape"
-    if not 1 <= core.lanes <= MOST_LANES:
-        yield f"--lanes must be from 1 to {MOST_LANES}, not {core.lanes}"
+    if not 1 <= core.lanes <= MAX_LANES:
+        yield f"--lanes must be from 1 to {MAX_LANES}, not {core.lanes}"
     if core.device == "asic":
         yield "--arch folded keeps its program in initialised block RAM, which --device asic lacks"
 

@@ -51,9 +51,9 @@ def fit_like(
             return _with_best_threshold(earlier, dataset)
         return retrain(earlier, dataset, options, budget, progress)
     if options.connections is None:
-        connections = (each for neuron in earlier.network.neurons for each in neuron.connections)
-        tabled = any(isinstance(each, Table) for each in connections)
-        options = replace(options, connections="tables" if tabled else "weights")
+        options = replace(
+            options, connections="tables" if earlier.network.has_tables else "weights"
+        )
     model = fit_model(dataset, options, budget, core, progress)
     return _with_score_ports(model, earlier.output_formats, dataset) if core.scores else model
 

@@ -11,7 +11,7 @@ from casper_hw.model import Model
 from casper_hw.network.twin import FloatNeuron, FloatTwin, Shape
 
 MAX_STAGES = 10_000
-MAX_LANES = 4_096
+MAX_LANES = 64
 # Far from float64's largest, so that products and sums of stored numbers stay finite.
 MAX_MAGNITUDE = 1e100
 

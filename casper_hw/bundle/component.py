@@ -1,4 +1,4 @@
-"""The bundle's amaranth/ folder: a module that gives the core as an Amaranth component."""
+"""The bundle's amaranth/ folder, from which a user's own Amaranth design imports the core."""
 
 from casper_hw.model import Model
 from casper_hw.rtl.ports import is_clocked

@@ -122,6 +122,10 @@ class FixedNetwork(Record, frozen=True):
         return self.coders + self.hidden + self.outputs
 
     @property
+    def has_tables(self) -> bool:
+        return any(isinstance(c, Table) for neuron in self.neurons for c in neuron.connections)
+
+    @property
     def first_hidden(self) -> int:
         """The number of the first hidden neuron's value."""
         return len(self.ports) + len(self.coders)

@@ -14,7 +14,7 @@ from .places import installed_folder
 
 PROGRAMS = {"icarus": "iverilog", "verilator": "verilator"}
 WAVES_FILE = "dump.vcd"
-# Under cocotb's own -g2012, Icarus leaves `always @*` logic at X until an input changes.
+# cocotb asks for SystemVerilog, in which Icarus does not run `always @*` at time zero.
 BUILD_ARGUMENTS = {"icarus": ["-g2005"], "verilator": ["-Wno-fatal", "-Wno-lint", "-Wno-style"]}
 # Verilator's build runs a Python that may not be ours, and must not see cocotb's PYTHONPATH.
 # Its library is compiled each time, and optimising that costs more than it saves.
