@@ -37,7 +37,7 @@ FRONT_END = 0.15
 # Below this error a regression is precise work, for which a table's few bits may be too coarse.
 PRECISE = 0.01
 # One round of `explore` takes about this long on one core, at an effort of 1.
-ROUND_SECONDS = 120
+ROUND_SECONDS = 150
 
 
 @contextmanager
@@ -150,9 +150,11 @@ def fit_front(
             useful = [point for point in points if point.regret <= points[-1].regret + spare]
             return {usable[point.draft]: point for point in thinned(useful, MOST_POINTS)}
 
+        # One output trains about twice as fast as many.
+        descents = len(STYLES) * (2 if dataset.schema.outputs == 1 else 1)
         while True:
             round_started = time.monotonic()
-            front.descend(max(round(len(STYLES) * effort), 1), _reach(front, budget, spare))
+            front.descend(max(round(descents * effort), 1), _reach(front, budget, spare))
             front.refine(list(spread().values()))
             now = time.monotonic()
             if seconds is None or now + 1.3 * (now - round_started) > started + seconds:

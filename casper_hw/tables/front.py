@@ -26,7 +26,8 @@ CLASS_TOLERANCE, VALUE_TOLERANCE = 0.15, 0.06
 
 # Hidden neurons, tower size, fan-in, and the price of a coder's bit. Each wins somewhere.
 STYLES = ((16, 1, 10, 1.2), (24, 1, 5, 1.6), (10, 1, 6, None), (6, 2, 4, 1.2))
-REFINING_WORK = 50
+LEAST_EFFORT = 0.01
+REFINING_WORK = 45
 SHRINKING = 0.04
 
 
@@ -42,13 +43,16 @@ class Front:
         executor: Executor,
         progress: Progress,
     ) -> None:
-        self.dataset, self.effort = dataset, effort
+        self.dataset, self.effort = dataset, max(effort, LEAST_EFFORT)
         self._options, self._executor, self._progress = options, executor, progress
-        self._recipe = Recipe(shrinking=max(SHRINKING / effort**1.3, SHRINKING / 2)).on(core.device)
+        self._recipe = Recipe(
+            patience=min(max(self.effort, 0.4), 2),
+            shrinking=max(SHRINKING / self.effort**1.3, SHRINKING / 2),
+        ).on(core.device)
         self._rng = np.random.default_rng(options.seed)
         self._styles = itertools.cycle(STYLES)
         progress.step("Training the teacher")
-        course = prepare(dataset, self._recipe, effort, self._rng, executor)
+        course = prepare(dataset, self._recipe, self.effort, self._rng, executor)
         default = CLASS_TOLERANCE if dataset.schema.labels else VALUE_TOLERANCE
         self.examiner = Examiner(course, core, options.tolerance or default)
         self.points: list[Point] = []

@@ -131,7 +131,12 @@ def backward(wiring: Wiring, entries: Floats, block: Block, by_entry: Floats) ->
     by_entry[:] = 0
     slopes = np.empty(MOST_ENTRIES, F)
     for node in range(len(wiring.widths) - 1, wiring.inputs - 1, -1):
-        gradients = block.gradients[node]
+        gradients, sums = block.gradients[node], block.sums[node]
+        if wiring.first_hidden <= node < wiring.first_output:
+            # A sum can outgrow its word between two choices of width. There it has no effect.
+            highest = F((1 << wiring.widths[node]) - 0.5)
+            for row in range(len(sums)):
+                gradients[row] *= F((sums[row] >= F(-0.5)) & (sums[row] <= highest))
         for link in range(wiring.first[node], wiring.first[node + 1]):
             index, totals = block.indices[link], by_entry[link]
             for row in range(len(index)):

@@ -107,13 +107,14 @@ def front_of(points: Iterable[Point]) -> list[Point]:
 
 
 def thinned(front: list[Point], count: int) -> list[Point]:
-    """At most `count`, that leave the least room between their steps and the whole front's."""
+    """At most `count`: those that gain the most on their neighbours, and leave no wide gap."""
     costs, misses = np.log([(point.cost, point.miss) for point in front]).T
     kept = list(range(len(front)))
 
     def room(place: int) -> float:
         before, own, after = kept[place - 1 : place + 2]
-        return float((costs[after] - costs[own]) * (misses[before] - misses[own]))
+        gain = misses[before] - misses[own] + costs[own] - costs[before]
+        return float((costs[after] - costs[own]) * gain)
 
     while len(kept) > max(count, 2):
         del kept[min(range(1, len(kept) - 1), key=room)]

@@ -12,7 +12,8 @@ class Recipe:
     """`address_bits` are the most that a table reads at one LUT for each bit of its entries.
 
     `coder_luts` is the price of a coder's bit, or None for no coders.
-    `shrinking` is the share of its LUTs that a network sheds in a stage of pruning.
+    `shrinking` is the share of its LUTs that a network sheds in a stage of pruning, and
+    `patience` scales the steps of descent in one.
     `spread` is how far added rows stray from real ones, in distances to a near neighbour.
     """
 
@@ -23,6 +24,7 @@ class Recipe:
     fan_in: int = 8
     spread: float = 1
     shrinking: float = 0.1
+    patience: float = 1
     rewires: bool = True
 
     def on(self, device: Device) -> "Recipe":

@@ -77,6 +77,6 @@ def finish(examiner: Examiner, recipe: Recipe, effort: float, start: Point, seed
     found = [examiner.point(start.draft, start.price)]
     workshop.settle(draft, int(200 + 800 * effort))
     for _ in range(2):
-        workshop.polish(draft, int(100_000 * effort))
+        workshop.polish(draft, int(10_000 + 90_000 * effort))
         found.append(examiner.point(draft.copy(), start.price))
     return min(found, key=lambda point: (not point.keeps_every_class, point.miss))

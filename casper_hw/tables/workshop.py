@@ -18,8 +18,10 @@ from casper_hw.tables.windows import choose_windows, trim_coders
 
 RATE, EXACT_RATE = 0.03, 0.012
 DIFFUSION = 0.35
-STAGE_STEPS = 250
+STAGE_STEPS = 500
+EXACT_STEPS = 350
 MOST_STAGES = 400
+FIRST_BOLDNESS = 0.2
 SURVEY_ROWS_PER_LUT = 70
 
 
@@ -33,8 +35,8 @@ class Workshop:
 
     def shrink(self, draft: Draft) -> Iterator[float]:
         """Raise the price so that the draft shrinks steadily, and yield it after each stage."""
-        self._descend(draft, 3 * STAGE_STEPS, price=0)
-        boldness = 0.4
+        self._descend(draft, 2 * STAGE_STEPS, price=0)
+        boldness = FIRST_BOLDNESS
         for _ in range(MOST_STAGES):
             before, look = draft.luts(), self._survey(draft)
             # Where loss falls as a power of size, this is about what the last LUT gains.
@@ -60,7 +62,7 @@ class Workshop:
         snap(draft, self._survey(draft), price, self.recipe, self.rng)
         choose_windows(draft, self._survey(draft, exact=True), price)
         trim_coders(draft)
-        self.settle(draft, STAGE_STEPS)
+        self.settle(draft, EXACT_STEPS)
 
     def rewire_exactly(self, draft: Draft, price: float) -> None:
         rewire(draft, self._survey(draft, exact=True), price, self.recipe, self.rng)
@@ -94,6 +96,7 @@ class Workshop:
         self._descend(draft, STAGE_STEPS, price)
 
     def _descend(self, draft: Draft, steps: int, price: float) -> None:
+        steps = round(steps * self.recipe.patience)
         descend(
             draft, self.lessons, Schedule(steps, RATE, RATE / 6, float(price), DIFFUSION), self.rng
         )
