@@ -114,7 +114,8 @@ def _descend(
                 if step % DIFFUSION_STEPS == 0:
                     share = F(DIFFUSION_STEPS * schedule.diffusion) * rate
                     _diffuse(state.entries[link], wiring.bits[link], share, flow)
-            if stretches or (node >= wiring.first_output and not schedule.holds_biases):
+            learns = stretches or (node >= wiring.first_output and not schedule.holds_biases)
+            if learns and (node >= wiring.first_output or reach > 1):
                 move = _adam(state.bias_moments[node], block.gradients[node].sum(), correction)
                 biases[node] -= rate * F(BIAS_PACE) * np.sqrt(reach) * move
 
@@ -181,6 +182,7 @@ def _move_entries(state: State, link: int, cells: int, rate: float, correction: 
         gradient = state.gradients[link, cell] + held
         means[cell] += F(1 - MOMENTUM) * (gradient - means[cell])
         squares[cell] += F(1 - MEMORY) * (gradient * gradient - squares[cell])
+    for cell in range(cells):
         typical += squares[cell]
     # Plain Adam would let an entry that few rows reach wander as fast as the others learn.
     floor = typical * F(0.1 / cells) + F(1e-30)

@@ -9,7 +9,10 @@ from numba import njit
 from casper_hw.arrays import Floats, Integers
 from casper_hw.tables.draft import CODE_BITS, MOST_ENTRIES, MOST_TAPS, Loss
 
-kernel: Callable[[Any], Any] = njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
+# No flag lets the compiler regroup arithmetic, or cached and fresh code would round differently.
+kernel: Callable[[Any], Any] = njit(
+    cache=True, fastmath={"nnan", "ninf", "nsz"}, error_model="numpy", nogil=True
+)
 F: Any = np.float32  # a bare number would widen the kernels' arithmetic to float64
 
 

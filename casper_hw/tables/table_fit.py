@@ -9,7 +9,7 @@ from casper_hw.tables.draft import MOST_ENTRIES, Link
 from casper_hw.tables.kernels import F, address, kernel
 
 MOST_ENTRY_BITS = 9
-OFFSETS_TRIED = 12
+OFFSETS_TRIED = 16
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,15 @@ def best_fit(
     `sources`, `bits`, `fees` and `prices` have a row for each choice of taps.
     """
     cost, choice, span, offset, ideal, support = _search(
-        codes, pulls, curvatures, sources, bits, fees, prices
+        codes,
+        pulls,
+        curvatures,
+        curvatures.sum() + F(1e-30),
+        pulls.sum(),
+        sources,
+        bits,
+        fees,
+        prices,
     )
     if not span:
         return Fit(cost, None, offset)
@@ -61,18 +69,24 @@ def filled(entries: Floats, support: Floats) -> Floats:
 
 
 @kernel
-def _rounding_loss(
-    ideal: Floats, support: Floats, span: float, offset: float
-) -> tuple[float, float]:
-    """The loss from rounding and clipping at the best offset near this one, and that offset."""
-    total, first, second = F(0), F(0), F(0)
+def _rounding_losses(
+    ideal: Floats, support: Floats, span: float, offsets: Floats, losses: Floats
+) -> None:
+    """Move each offset to the best one near it, and give the loss from rounding and clipping."""
+    pulls, total = np.zeros(OFFSETS_TRIED, F), F(0)
+    losses[:] = 0
     for cell in range(MOST_ENTRIES):
-        wanted = ideal[cell] - offset
-        miss = wanted - min(max(np.floor(wanted + F(0.5)), F(0)), span)
-        total += support[cell]
-        first += support[cell] * miss
-        second += support[cell] * miss * miss
-    return (second - first * first / total) / 2, offset + first / total
+        weight, entry = support[cell], ideal[cell]
+        if weight:
+            total += weight
+            for attempt in range(OFFSETS_TRIED):
+                wanted = entry - offsets[attempt]
+                miss = wanted - min(max(np.floor(wanted + F(0.5)), F(0)), span)
+                pulls[attempt] += weight * miss
+                losses[attempt] += weight * miss * miss
+    for attempt in range(OFFSETS_TRIED):
+        losses[attempt] = (losses[attempt] - pulls[attempt] ** 2 / total) / 2
+        offsets[attempt] += pulls[attempt] / total
 
 
 @kernel
@@ -100,17 +114,19 @@ def _search(
     codes: Integers,
     pulls: Floats,
     curvatures: Floats,
+    total: float,
+    total_pull: float,
     sources: Integers,
     bits: Integers,
     fees: Floats,
     prices: Floats,
 ) -> tuple[float, int, float, float, Floats, Floats]:
-    total = curvatures.sum() + F(1e-30)
-    mean = pulls.sum() / total
+    mean = total_pull / total
     level = -0.5 * total * mean * mean
     best = (level, 0, 0.0, float(mean))
     best_ideal, best_support = np.zeros(MOST_ENTRIES, F), np.zeros(MOST_ENTRIES, F)
     ideal, support = np.empty(MOST_ENTRIES, F), np.empty(MOST_ENTRIES, F)
+    offsets, losses = np.empty(OFFSETS_TRIED, F), np.empty(OFFSETS_TRIED, F)
     index = np.empty(len(pulls), np.uint8)
     for choice, price in enumerate(prices):
         address(codes, sources[choice], bits[choice], index)
@@ -123,12 +139,13 @@ def _search(
             span = F((1 << entry_bits) - 1)
             reach = F(0.5) + min(spread, span / 2)
             for attempt in range(OFFSETS_TRIED):
-                start = reach * F((2 * attempt + 1) / OFFSETS_TRIED - 1) - span / 2
-                _, start = _rounding_loss(ideal, support, span, F(start))
-                loss, offset = _rounding_loss(ideal, support, span, F(start))
-                cost = unrounded + price * entry_bits + loss
-                if cost < best[0]:
-                    best = (cost, choice, float(span), float(offset + mean))
-                    for cell in range(MOST_ENTRIES):
-                        best_ideal[cell], best_support[cell] = ideal[cell] + mean, support[cell]
+                offsets[attempt] = reach * F((2 * attempt + 1) / OFFSETS_TRIED - 1) - span / 2
+            for _ in range(2):
+                _rounding_losses(ideal, support, span, offsets, losses)
+            least = losses.argmin()
+            cost = unrounded + price * entry_bits + losses[least]
+            if cost < best[0]:
+                best = (cost, choice, float(span), float(offsets[least] + mean))
+                for cell in range(MOST_ENTRIES):
+                    best_ideal[cell], best_support[cell] = ideal[cell] + mean, support[cell]
     return best[0], best[1], best[2], best[3], best_ideal, best_support
