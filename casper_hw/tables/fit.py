@@ -29,7 +29,7 @@ from casper_hw.tables.runs import Reach
 from casper_hw.train.problem import sample
 from casper_hw.workers import open_workers
 
-BUILD_EFFORT = 0.6
+BUILD_EFFORT = 0.5
 MOST_POINTS = 16
 JUDGED_ROWS = 50_000
 # A front ends where a core has lost this share of the teacher's lead over a constant.
