@@ -114,8 +114,8 @@ def _descend(
                 if step % DIFFUSION_STEPS == 0:
                     share = F(DIFFUSION_STEPS * schedule.diffusion) * rate
                     _diffuse(state.entries[link], wiring.bits[link], share, flow)
-            learns = stretches or (node >= wiring.first_output and not schedule.holds_biases)
-            if learns and (node >= wiring.first_output or reach > 1):
+            is_output, has_tables = node >= wiring.first_output, reach > 1
+            if (not schedule.holds_biases) if is_output else (stretches and has_tables):
                 move = _adam(state.bias_moments[node], block.gradients[node].sum(), correction)
                 biases[node] -= rate * F(BIAS_PACE) * np.sqrt(reach) * move
 

@@ -26,12 +26,10 @@ from casper_hw.tables.choice import (
 from casper_hw.tables.front import STYLES, Front
 from casper_hw.tables.points import Point, thinned
 from casper_hw.tables.runs import Reach
-from casper_hw.train.problem import sample
 from casper_hw.workers import open_workers
 
 BUILD_EFFORT = 0.5
 MOST_POINTS = 16
-JUDGED_ROWS = 50_000
 # A front ends where a core has lost this share of the teacher's lead over a constant.
 FRONT_END = 0.15
 # Below this error a regression is precise work, for which a table's few bits may be too coarse.
@@ -54,7 +52,7 @@ def _started(
 
 
 def _judged(front: Front, model: Model) -> Candidate:
-    return candidate(model, sample(front.dataset.validation, JUDGED_ROWS, seed=0))
+    return candidate(model, front.judged_rows)
 
 
 def _candidates(front: Front, points: list[Point]) -> dict[Candidate, Point]:

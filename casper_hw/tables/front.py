@@ -18,14 +18,16 @@ from casper_hw.tables import runs
 from casper_hw.tables.course import prepare
 from casper_hw.tables.points import Examiner, Point, front_of
 from casper_hw.tables.recipe import Recipe
+from casper_hw.train.problem import sample
 
 Result = TypeVar("Result")
 
 # RMS gaps from the float twin: in class probability, and as a share of the target's range.
 CLASS_TOLERANCE, VALUE_TOLERANCE = 0.15, 0.06
 
-# Hidden neurons, tower size, fan-in, and the price of a coder's bit. Each wins somewhere.
+# Hidden neurons, tower size, fan-in, and the price of a coder's bit.
 STYLES = ((16, 1, 10, 1.2), (24, 1, 5, 1.6), (10, 1, 6, None), (6, 2, 4, 1.2))
+JUDGED_ROWS = 50_000
 LEAST_EFFORT = 0.01
 REFINING_WORK = 45
 SHRINKING = 0.04
@@ -55,6 +57,7 @@ class Front:
         course = prepare(dataset, self._recipe, self.effort, self._rng, executor)
         default = CLASS_TOLERANCE if dataset.schema.labels else VALUE_TOLERANCE
         self.examiner = Examiner(course, core, options.tolerance or default)
+        self.judged_rows = sample(dataset.validation, JUDGED_ROWS, seed=0)
         self.points: list[Point] = []
 
     def descend(self, count: int, reach: runs.Reach) -> None:
