@@ -4,12 +4,16 @@ A killed process runs no code, but its pipes close. So each is watched by a shel
 pipe, in a process group of its own, where no signal to the command's group reaches it.
 """
 
+import errno
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+FULL_BYTES = 1 << 20
 
 
 @contextmanager
@@ -20,13 +24,19 @@ def child_group() -> Iterator[int]:
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """An empty folder in TMPDIR."""
-    folder = Path(tempfile.gettempdir(), f"casper-hw-{os.urandom(8).hex()}")
+def scratch_folder(home: Path | None = None) -> Iterator[Path]:
+    """An empty folder in `home`, or in TMPDIR. A failure on a full disk is reported as that."""
+    home = home or Path(tempfile.gettempdir())
+    folder = home / f"casper-hw-{os.urandom(8).hex()}"
     # A child that is being killed at the same moment can still add a file.
     with _at_the_end('rm -rf "$1" || { sleep 1; rm -rf "$1"; }', folder):
         folder.mkdir(mode=0o700)
-        yield folder
+        try:
+            yield folder
+        except Exception as error:  # Tools ignore a failed write, and then fail in any way.
+            if shutil.disk_usage(folder).free < FULL_BYTES:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(home)) from error
+            raise
 
 
 @contextmanager
