@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from amaranth.sim import Simulator
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from casper_hw import CasperClassifier, CasperRegressor
 from casper_hw.errors import CheckFailed, InputError
+from casper_hw.estimators import parameters
 from tests.data.samples import motors
 
 QUICK = {"connections": "weights", "max_neurons": 2}
@@ -30,7 +32,8 @@ def fitted():
 @pytest.mark.parametrize("estimator", [CasperClassifier(), CasperRegressor()])
 def test_scikit_learns_own_checks(estimator):
     results = check_estimator(estimator, on_skip=None)
-    assert sum(result["status"] == "passed" for result in results) > 45
+    assert sum(result["status"] == "passed" for result in results) > 52
+    check_dataframe_column_names_consistency("Casper", estimator)
 
 
 def test_a_frame_gives_names_categories_and_labels(fitted):
@@ -89,6 +92,54 @@ def test_groups_and_class_weights_reach_the_data_set():
     assert classifier.model_.schema.labels == ("?", "NA")
 
 
+@pytest.mark.parametrize("kind", [{"connections": "tables", "effort": 0.02}, QUICK])
+def test_the_heavier_of_two_conflicting_rows_wins(kind):
+    inputs = np.tile(np.random.default_rng(0).normal(size=(100, 2)), (2, 1))
+    values, weights = np.r_[inputs[:100, 0], -inputs[100:, 0]], np.repeat([0.95, 0.05], 100)
+    regressor = CasperRegressor(**kind).fit(inputs, values, sample_weight=weights)
+    slope = np.polyfit(inputs[:, 0], regressor.predict(inputs), 1)[0]
+    assert slope == pytest.approx(0.9, abs=0.2)
+
+
+def test_balanced_classes_count_their_sample_weights():
+    random = np.random.default_rng(0)
+    inputs, labels = random.normal(size=(60, 2)), np.arange(60) % 3
+    weights = np.array([0.5, 7, 0])[labels]
+    classifier = CasperClassifier(class_weight="balanced", **QUICK)
+    train = classifier.fit(inputs, labels, sample_weight=weights).dataset_.train
+    assert classifier.classes_.tolist() == [0, 1]
+    assert np.bincount(train.targets, train.weights) == pytest.approx(len(train) / 2)
+
+
+def test_class_weights_may_name_a_class_that_a_fold_lacks():
+    inputs = np.random.default_rng(0).normal(size=(40, 2))
+    CasperClassifier(class_weight={0: 1, 1: 2, 2: 9}, **QUICK).fit(inputs, inputs[:, 0] > 0)
+    with pytest.raises(InputError, match="class_weight names 2"):
+        CasperClassifier(class_weight={0: 1, 2: 9}, **QUICK).fit(inputs, inputs[:, 0] > 0)
+
+
+def test_pandas_types_mean_what_they_do_to_other_estimators():
+    size = motors(40)["größe"]
+    frame = pd.DataFrame({0: size, 1: size > 1, 2: pd.date_range("2024", periods=40)})
+    classifier = CasperClassifier(**QUICK).fit(frame, (size > 0).astype("Int64"))
+    schema = classifier.model_.schema
+    assert (schema.labels, [column.name for column in schema.inputs]) == (("0", "1"), ["x0", "x1"])
+    assert (classifier.predict(frame.astype({1: int})) == classifier.predict(frame)).all()
+
+
+def test_a_failed_fit_leaves_no_model(fitted):
+    classifier, row = copy(fitted), motors(1).drop(columns="state")
+    with pytest.raises(InputError, match="only one class"):
+        classifier.fit(row, ["new"])
+    with pytest.raises(NotFittedError):
+        classifier.predict(row)
+
+
+def test_n_jobs_counts_back_from_all_cores(monkeypatch):
+    monkeypatch.setattr(parameters, "job_count", lambda _: 8)
+    assert [parameters.jobs_of(n) for n in (None, 3, -1, -2, -99)] == [1, 3, 8, 7, 1]
+
+
 def test_an_id_in_a_frame_is_refused_until_kept():
     frame = pd.DataFrame({"row": np.arange(40), "size": motors(40)["größe"]})
     with pytest.raises(InputError, match="looks like an id"):
@@ -97,12 +148,21 @@ def test_an_id_in_a_frame_is_refused_until_kept():
 
 
 @pytest.mark.parametrize(
-    "parameters",
-    [{"connections": "table"}, {"tower_size": 0}, {"split": "later"}, {"core": {"stage": 1}}],
+    "given",
+    [
+        {"connections": "table"},
+        {"tower_size": 0},
+        {"split": "later"},
+        {"core": "folded"},
+        {"effort": np.nan},
+        {"min_score": 90},
+        {"random_state": -1},
+        {"input_formats": ["x0=u8"]},
+    ],
 )
-def test_a_bad_parameter_is_refused_by_name(parameters):
-    with pytest.raises(InputError, match=r"connections|tower_size|split|stage"):
-        CasperRegressor(**parameters).fit(np.eye(12), np.arange(12))
+def test_a_bad_parameter_is_refused_by_name(given):
+    with pytest.raises(InputError, match=next(iter(given))):
+        CasperRegressor(**given).fit(np.eye(12), np.arange(12))
 
 
 def test_with_no_test_rows_a_bundle_claims_no_score(fitted, tmp_path):

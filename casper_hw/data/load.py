@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from casper_hw.arrays import Floats
-from casper_hw.data import partition, ports, targets
+from casper_hw.data import partition, ports, splits, targets
 from casper_hw.data.dataset import Dataset, Rows
 from casper_hw.data.identifiers import refuse_identifiers
 from casper_hw.data.inputs import PortCodes, code_inputs, infer_input, refuse_outside
@@ -72,8 +72,12 @@ def make_dataset(
     test: Table | None = None,
     *,
     hold_test: bool = True,
+    sort_rows: bool = False,
 ) -> Dataset:
-    """Code and split a table. Test rows are held out unless `test` is given or none are wanted."""
+    """Code and split a table. Test rows are held out unless `test` is given or none are wanted.
+
+    With `sort_rows`, the order of the table's rows changes nothing but a split by time.
+    """
     remarks, rows_read = _Remarks(progress), len(table)
     if like:
         refuse_other_roles(table, options, like)
@@ -84,6 +88,9 @@ def make_dataset(
     if options.split == "time":
         table = partition.in_time_order(table, remarks)
     table, rows = _coded(table, schema, remarks, strict=True)
+    if sort_rows and options.split != "time":
+        order = splits.order_by_content(rows)
+        table, rows = table.take(order), rows[order]
     rows, parts = partition.partition(table, rows, schema, options, remarks, hold_test and not test)
     train, validation, held_out = (rows[parts == part] for part in range(3))
     if test:
@@ -91,9 +98,10 @@ def make_dataset(
     partition.tell_overlap(held_out, [train, validation], remarks)
     if schema.values and not like:
         schema = targets.with_ranges(schema, rows.targets[parts != partition.TEST])
+    by_class = None
     if options.class_weight:
-        weights = targets.class_weights(options.class_weight, schema.labels, train.targets)
-        train, validation = _weighted(train, weights), _weighted(validation, weights)
+        by_class = targets.class_weights(options.class_weight, schema.labels, train)
+    train, validation = _weighted(train, by_class), _weighted(validation, by_class)
     remarks.say(
         f"{len(train):,} rows train, {len(validation):,} validate and {len(held_out):,} test."
     )
@@ -153,7 +161,8 @@ def _coded(table: Table, schema: Schema, progress: Progress, *, strict: bool) ->
         if column.format and strict:
             refuse_outside(table, column.name, answers[:, place], column.format)
     coded = code_inputs(table, schema, progress, strict=strict)
-    rows = Rows(coded.codes, answers, np.ones(len(table)))
+    weights = np.ones(len(table)) if table.weights is None else table.weights
+    rows = Rows(coded.codes, answers, weights)
     if lacking := int(np.sum(~coded.complete)):
         progress.say(
             f"{table.name}: left out {plural(lacking, 'row')} with a missing cell that the "
@@ -165,6 +174,7 @@ def _coded(table: Table, schema: Schema, progress: Progress, *, strict: bool) ->
     return table, rows
 
 
-def _weighted(rows: Rows, by_class: Floats) -> Rows:
-    weights = by_class[rows.targets]
+def _weighted(rows: Rows, by_class: Floats | None) -> Rows:
+    """The rows' own weights times those of their classes, scaled to a mean of 1."""
+    weights = rows.weights if by_class is None else rows.weights * by_class[rows.targets]
     return replace(rows, weights=weights * len(rows) / (weights.sum() or 1))

@@ -38,7 +38,8 @@ def assign_roles(table: Table, options: DataOptions, progress: Progress) -> Role
     dates = [name for name in free if name not in kept and cells.holds_dates(table, name)]
     free = [name for name in free if name not in dates]
     targets = targets or [name for name in table.targets if name in free] or free[-1:]
-    empty = [name for name in free if name not in targets and table.frame[name].isna().all()]
+    spare = [name for name in free if name not in targets and name not in kept]
+    empty = [name for name in spare if table.frame[name].isna().all()]
     inputs = [name for name in free if name not in targets and name not in empty]
     for name in dates:
         progress.say(f"Column {name!r} holds dates or times, so it is not an input.")

@@ -79,6 +79,11 @@ def equal_inputs(codes: Integers) -> Integers:
     return _numbered(fingerprints(codes))
 
 
+def order_by_content(rows: Rows) -> Integers:
+    """A shuffle that gives the same rows in the same order, however they came."""
+    return np.lexsort((rows.weights, *np.atleast_2d(rows.targets.T), fingerprints(rows.codes)))
+
+
 def _groups(rows: Rows) -> Integers:
     return equal_inputs(rows.codes) if rows.groups is None else _numbered(rows.groups)
 

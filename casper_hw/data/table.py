@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from casper_hw.arrays import Flags, Integers
+from casper_hw.arrays import Flags, Floats, Integers
 from casper_hw.errors import InputError
 from casper_hw.text import listed
 
@@ -19,7 +19,8 @@ class Table:
 
     `spelling` gives a column of numbers as the file wrote it. `decimal` is None where the file
     does not show its decimal mark. Some formats declare their `targets`, and `part_ends`: their
-    last training row and their last validation row.
+    last training row and their last validation row. Rows count alike in the loss unless they have
+    `weights`.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Table:
     spelling: Callable[[str], pd.Series] | None = None
     targets: tuple[str, ...] = ()
     part_ends: tuple[int, int] | None = None
+    weights: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -39,7 +41,8 @@ class Table:
         return list(self.frame.columns)
 
     def take(self, rows: Flags | Integers) -> "Table":
-        return replace(self, frame=self.frame.iloc[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, frame=self.frame.iloc[rows], weights=weights)
 
     def fault(self, column: str, rows: Flags, cause: str) -> InputError:
         """An error that names the first of the flagged cells, whose value `cause` follows."""

@@ -7,9 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from casper_hw.arrays import Flags, Floats, Integers
+from casper_hw.arrays import Flags, Floats
 from casper_hw.data import cells, ports
 from casper_hw.data.categories import category_codes, vocabulary
+from casper_hw.data.dataset import Rows
 from casper_hw.data.limits import MAX_CLASSES, MAX_TARGETS, check_limit
 from casper_hw.data.schema import Schema, ValueColumn
 from casper_hw.data.table import Table, tidy
@@ -113,12 +114,13 @@ def with_ranges(schema: Schema, targets: Floats) -> Schema:
     return replace(schema, values=values)
 
 
-def class_weights(request: str, labels: Sequence[str], classes: Integers) -> Floats:
+def class_weights(request: str, labels: Sequence[str], rows: Rows) -> Floats:
     """Each class's weight, from "balanced" or from a list such as "fault=5,ok=1"."""
     if not labels:
         raise InputError("--class-weight needs classes, and this is a regression")
     if request == "balanced":
-        return 1 / np.maximum(np.bincount(classes, minlength=len(labels)), 1)
+        totals = np.bincount(rows.targets, rows.weights, len(labels))
+        return 1 / np.where(totals, totals, 1)
     weights = np.ones(len(labels))
     for item in request.split(","):
         label, _, number = item.rpartition("=")

@@ -1,0 +1,6 @@
+"""scikit-learn estimators whose predictions are the hardware's."""
+
+from casper_hw.estimators.classifier import CasperClassifier
+from casper_hw.estimators.regressor import CasperRegressor
+
+__all__ = ["CasperClassifier", "CasperRegressor"]

@@ -1,0 +1,215 @@
+"""What both estimators do: fit a model, code rows for it, and turn it into hardware."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import msgspec
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_consistent_length
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from casper_hw.arrays import Floats, Integers
+from casper_hw.compatible import check_model
+from casper_hw.data.containers import frame_table
+from casper_hw.data.dataset import Dataset, Rows
+from casper_hw.data.inputs import code_inputs
+from casper_hw.data.table import Table
+from casper_hw.errors import InputError
+from casper_hw.estimators import parameters, samples
+from casper_hw.fit import fit_model
+from casper_hw.model import Model
+from casper_hw.options import Budget, CoreOptions, DataOptions, TowerSize, TrainOptions
+from casper_hw.progress import Progress
+
+if TYPE_CHECKING:
+    from amaranth.lib import wiring
+
+    from casper_hw.bundle.stored import Bundle
+
+
+class _Warnings(Progress):
+    def say(self, remark: str) -> None:
+        warnings.warn(remark, stacklevel=2)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class CasperEstimator(BaseEstimator, ABC):  # type: ignore[misc]
+    """Each parameter means what the command line's option of that name does."""
+
+    connections: Literal["weights", "tables"] | None = None
+    algorithm: Literal["casper", "cascor"] = "casper"
+    tower_size: TowerSize | None = None
+    max_neurons: int | None = None
+    grow_in: Literal["float", "fixed"] = "float"
+    weight_bits: int | None = None
+    activation_bits: int | None = None
+    tolerance: float | None = None
+    effort: float = 1
+    max_luts: int | None = None
+    max_latency: int | None = None
+    min_score: float | None = None
+    input_formats: Mapping[str, str] | None = None
+    keep: Sequence[str] = ()
+    split: Literal["random", "time"] = "random"
+    core: Mapping[str, Any] | None = None
+    random_state: int | np.random.RandomState | None = 0
+    n_jobs: int | None = None
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn `y` (rows,) from `X` (rows, inputs), which may hold NaN and, as a frame, text.
+
+        Rows with one value in `groups` (rows,) stay on one side of the validation split.
+        A `sample_weight` (rows,) of 2 counts its row twice, and one of 0 leaves it out.
+        """
+        vars(self).pop("model_", None)  # A failed fit must not leave it beside new classes.
+        if y is None:
+            raise InputError("fit requires y to be passed, but the target y is None")
+        seed = parameters.seed_of(self.random_state)
+        train = self._options(TrainOptions, seed=seed, jobs=parameters.jobs_of(self.n_jobs))
+        budget, core = self._options(Budget), parameters.changed_core(CoreOptions(), self.core)
+        self.dataset_ = self._dataset(X, y, groups, sample_weight, seed)
+        self.model_ = fit_model(self.dataset_, train, budget, core)
+        return self
+
+    def verilog(self, **core: Any) -> str:
+        """The core's Verilog. `core` changes fields of `CoreOptions`, such as `stages=0`."""
+        from casper_hw.rtl.verilog import emit
+
+        return "".join(text for name, text in emit(self._with(core)).items() if name.endswith(".v"))
+
+    def component(self, **core: Any) -> "wiring.Component":
+        """The core as an Amaranth component, to place in a design of one's own."""
+        from casper_hw.rtl.core import make_core
+
+        return make_core(self._with(core))
+
+    def build(
+        self,
+        out: str | Path,
+        X_test: Any = None,
+        y_test: ArrayLike | None = None,
+        *,
+        force: bool = False,
+        **core: Any,
+    ) -> "Bundle":
+        """Write and simulate a bundle. Its `report` has scores only if test rows are given."""
+        from casper_hw.build import build_bundle, refuse_a_constant
+
+        model, dataset = self._with(core), self.dataset_
+        budget = self._options(Budget)
+        if y_test is None and (budget.min_score, budget.max_error) != (None, None):
+            raise InputError(
+                "min_score and max_error are confirmed on X_test and y_test: give them"
+            )
+        if (X_test is None) != (y_test is None):
+            raise InputError("X_test and y_test go together")
+        if y_test is not None:
+            codes, targets = self._codes(X_test), self._coded_targets(y_test)
+            check_consistent_length(codes, targets)
+            dataset = replace(dataset, test=Rows(codes, targets, np.ones(len(codes))))
+        refuse_a_constant(model, dataset)
+        return build_bundle(model, dataset, Path(out), budget=budget, force=force)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @abstractmethod
+    def _targets(self, y: ArrayLike) -> NDArray[Any]:
+        """`y`, checked: labels (rows,), or values (rows, outputs)."""
+
+    @abstractmethod
+    def _learn_targets(self, y: ArrayLike, targets: NDArray[Any], used: Integers) -> pd.DataFrame:
+        """The table's target columns. What `predict` needs is kept, from the `used` rows."""
+
+    @abstractmethod
+    def _coded_targets(self, y: ArrayLike) -> NDArray[Any]:
+        """Later targets, as `Rows` holds them."""
+
+    @abstractmethod
+    def _make_dataset(self, table: Table, options: DataOptions) -> Dataset: ...
+
+    def _dataset(
+        self,
+        X: Any,
+        y: ArrayLike,
+        groups: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        seed: int,
+    ) -> Dataset:
+        inputs, given = self._inputs(X, reset=True), self._targets(y)
+        check_consistent_length(inputs, given, groups)
+        used, weights = samples.weighted_rows(sample_weight, len(inputs))
+        targets = self._learn_targets(y, given, used)
+        extra = [] if groups is None else [samples.group_column(groups)]
+        table = frame_table("X", pd.concat([inputs, targets, *extra], axis=1))
+        names, count = table.columns, inputs.shape[1]
+        named = hasattr(self, "feature_names_in_")
+        options = parameters.checked(
+            DataOptions,
+            targets=names[count : count + targets.shape[1]],
+            keep=[*map(str, self.keep), *([] if named else inputs.select_dtypes("number"))],
+            input_formats=parameters.declarations("input_formats", self.input_formats),
+            group=names[-1] if extra else None,
+            split=self.split,
+            seed=seed,
+        )
+        return self._make_dataset(replace(table.take(used), weights=weights), options)
+
+    def _inputs(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        if isinstance(X, pd.DataFrame):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            flags = dict.fromkeys(X.select_dtypes("bool"), float)
+            frame = X.astype(flags).reset_index(drop=True)
+        else:
+            rules = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 2 if reset else 1}
+            frame = pd.DataFrame(validate_data(self, X, reset=reset, dtype=np.float64, **rules))
+        numbered = [f"x{place}" for place in range(frame.shape[1])]
+        return frame.set_axis(getattr(self, "feature_names_in_", numbered), axis=1)
+
+    def _codes(self, X: Any) -> Integers:
+        check_is_fitted(self)
+        table = frame_table("X", self._inputs(X, reset=False))
+        coded = code_inputs(table, self.model_.schema, _Warnings(), strict=False)
+        if not coded.complete.all():
+            raise InputError(
+                f"Row {coded.complete.argmin() + 1} of X has NaN in a column that had none in "
+                "training, so the core has no code for it"
+            )
+        return coded.codes
+
+    def _outputs(self, X: Any) -> Floats:
+        codes = self._codes(X)
+        return self.model_.outputs(codes)
+
+    def _with(self, core: Mapping[str, Any]) -> Model:
+        from casper_hw.budgets import within_latency
+
+        check_is_fitted(self)
+        model = msgspec.structs.replace(
+            self.model_, core=parameters.changed_core(self.model_.core, core)
+        )
+        check_model(model)
+        return within_latency(model, self._options(Budget))
+
+    def _options(self, kind: Any, **given: Any) -> Any:
+        """The group of options that takes its fields from the parameters of the same names."""
+        own = {f.name: getattr(self, f.name, f.default) for f in fields(kind)}
+        return parameters.checked(kind, **own | given)

@@ -1,0 +1,94 @@
+"""The estimator that picks a class."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from casper_hw import scoring
+from casper_hw.arrays import Floats, Integers
+from casper_hw.data.dataset import Dataset
+from casper_hw.data.load import make_dataset
+from casper_hw.data.table import Table
+from casper_hw.errors import InputError
+from casper_hw.estimators.base import CasperEstimator
+from casper_hw.estimators.samples import target_names
+from casper_hw.options import DataOptions
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class CasperClassifier(ClassifierMixin, CasperEstimator):  # type: ignore[misc]
+    """A tower network that classifies in fixed point.
+
+    `class_weight` is "balanced", or a weight for each label. Fitting sets `classes_`, the
+    stored `model_`, and `dataset_`, whose `remarks` say what was inferred.
+
+        classifier = CasperClassifier().fit(X_train, y_train)
+        classifier.score(X_test, y_test)
+        classifier.build("out/core", X_test, y_test).report.verification.passed
+    """
+
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None = None
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The label (rows,) that the core puts out for each row."""
+        winners = scoring.classes(self._outputs(X))
+        return self.classes_[winners]
+
+    def decision_function(self, X: Any) -> Floats:
+        """The core's scores (rows, classes), or the second's lead (rows,) if there are two."""
+        outputs = self._outputs(X)
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The softmax (rows, classes) of the core's scores. The core itself computes none."""
+        return scoring.probabilities(self._outputs(X))
+
+    def _targets(self, y: ArrayLike) -> NDArray[Any]:
+        # Without asarray, scikit-learn turns pandas' nullable integers and flags into floats.
+        column = column_or_1d(np.asarray(y), warn=True)
+        labels: NDArray[Any] = check_array(column, ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(labels)
+        return labels
+
+    def _learn_targets(self, y: ArrayLike, targets: NDArray[Any], used: Integers) -> pd.DataFrame:
+        """The table holds class numbers, so that no label is taken for a missing cell."""
+        self.classes_ = np.unique(targets[used])
+        if len(self.classes_) < 2:
+            raise InputError(f"y has only one class, {self.classes_[0]}")
+        return pd.DataFrame({target_names(y, 1)[0]: np.searchsorted(self.classes_, targets)})
+
+    def _coded_targets(self, y: ArrayLike) -> NDArray[Any]:
+        labels = self._targets(y)
+        if len(unseen := labels[~np.isin(labels, self.classes_)]):
+            raise InputError(f"The class {unseen[0]} was not seen in training")
+        return np.searchsorted(self.classes_, labels)
+
+    def _make_dataset(self, table: Table, options: DataOptions) -> Dataset:
+        options = replace(options, task="classification", class_weight=self._class_weight())
+        dataset = make_dataset(table, options, hold_test=False, sort_rows=True)
+        labels = tuple(map(str, self.classes_))
+        return replace(dataset, schema=msgspec.structs.replace(dataset.schema, labels=labels))
+
+    def _class_weight(self) -> str | None:
+        """As --class-weight takes it, by class number."""
+        given, labels = self.class_weight, self.classes_.tolist()
+        if given is None or given == "balanced":
+            return given
+        if not isinstance(given, Mapping) or not all(0 < w < math.inf for w in given.values()):
+            raise InputError(
+                f"class_weight takes 'balanced' or a dict of positive weights, not {given!r}"
+            )
+        # A fold may lack a rare class, so a label is a slip only beside a class with no weight.
+        if (unseen := given.keys() - labels) and labels - given.keys():
+            raise InputError(f"class_weight names {unseen.pop()!r}, which is no class of y")
+        return ",".join(f"{number}={given.get(label, 1)}" for number, label in enumerate(labels))

@@ -1,0 +1,65 @@
+"""The estimator that gives values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import RegressorMixin
+from sklearn.utils import check_array
+
+from casper_hw.arrays import Floats, Integers
+from casper_hw.data.dataset import Dataset
+from casper_hw.data.load import make_dataset
+from casper_hw.data.table import Table
+from casper_hw.errors import InputError
+from casper_hw.estimators.base import CasperEstimator
+from casper_hw.estimators.parameters import declarations
+from casper_hw.estimators.samples import target_names
+from casper_hw.options import DataOptions
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class CasperRegressor(RegressorMixin, CasperEstimator):  # type: ignore[misc]
+    """A tower network that gives one value or several in fixed point.
+
+    `y` is (rows,) or (rows, outputs). Fitting sets the stored `model_`, and `dataset_`, whose
+    `remarks` say what was inferred.
+
+        regressor = CasperRegressor(output_formats={"y": "s16:0.01"}).fit(X, y)
+        Path("core.v").write_text(regressor.verilog(name="calibration"))
+    """
+
+    output_formats: Mapping[str, str] | None = None
+    max_error: float | None = None
+
+    def predict(self, X: Any) -> Floats:
+        """The core's answers in the targets' units, shaped as `y` was."""
+        outputs = self._outputs(X)
+        return outputs[:, 0] if self._one_dimensional else outputs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _targets(self, y: ArrayLike) -> NDArray[Any]:
+        values: Floats = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        return values.reshape(len(values), -1)
+
+    def _learn_targets(self, y: ArrayLike, targets: NDArray[Any], used: Integers) -> pd.DataFrame:
+        self._one_dimensional = np.asarray(y).ndim == 1
+        return pd.DataFrame(targets, columns=target_names(y, targets.shape[1]))
+
+    def _coded_targets(self, y: ArrayLike) -> NDArray[Any]:
+        values, outputs = self._targets(y), self.model_.schema.outputs
+        if values.shape[1] != outputs:
+            raise InputError(f"y had {outputs} columns in training, and not {values.shape[1]}")
+        return values
+
+    def _make_dataset(self, table: Table, options: DataOptions) -> Dataset:
+        formats = declarations("output_formats", self.output_formats)
+        options = replace(options, task="regression", output_formats=formats)
+        return make_dataset(table, options, hold_test=False, sort_rows=True)
