@@ -46,4 +46,4 @@ def category_codes(
 
 
 def _loosely(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+    return unicodedata.normalize("NFKC", text).casefold().strip("#.")

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -19,12 +19,14 @@ MISSING_NUMBER = MISSING_TEXT | {"-", "--", ".", "na", "NAN", "-nan", "None", "n
 LARGEST_NUMBER = 1e90
 CATEGORY_ADVICE = "; if the column holds categories, give --input COLUMN=category"
 
+_FEW, _SAMPLED = 12, 200
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([.' ]\d{3})+(,\d*)?"),
 }
 _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
-_HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,12}", re.IGNORECASE)
+_PREFIXED = re.compile(r"[+-]?0(x[0-9a-f]{1,12}|b[01]{1,48})", re.IGNORECASE)
+_BARE_HEXADECIMAL = re.compile(r"(\d*'s?[hb])?[0-9a-f]+h?", re.IGNORECASE)
 _DECORATED_NUMBER = re.compile(r"\W{0,3}\d[\d.,' ]{0,30}[^\d]{0,8}")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -63,7 +65,7 @@ def parse_number(cell: str, decimal: str = ".") -> float | None:
         text = text.translate({ord(","): ".", ord("."): ","})
     if _NUMBER.fullmatch(text):
         return float(text)
-    return float(int(text, 16)) if _HEXADECIMAL.fullmatch(text) else None
+    return float(int(text, 0)) if _PREFIXED.fullmatch(text) else None
 
 
 def is_number(cell: str) -> bool:
@@ -103,16 +105,21 @@ def holds_numbers(table: Table, column: str, missing: Sequence[str]) -> bool:
         return not words(table, column, missing).distinct
     if cells.share([is_number(cell) for cell in cells.distinct]) >= 0.5:
         return True
-    # Many different cells such as "12.5 kg" are measurements too, and not categories.
-    decorated = [bool(_DECORATED_NUMBER.fullmatch(cell)) for cell in cells.distinct]
-    return sum(decorated) > 12 and cells.share(decorated) > 0.9
+    # Many different cells such as "12.5 kg" or "3FF" are measurements too, and not categories.
+    return _mostly(cells, _DECORATED_NUMBER) or (
+        _mostly(cells, _BARE_HEXADECIMAL) and any(cell[0].isdecimal() for cell in cells.distinct)
+    )
 
 
 def holds_dates(table: Table, column: str) -> bool:
     cells = table.frame[column]
+    if cells.dtype.kind in "mM":
+        return True
     if _is_numeric(cells):
         return False
-    sample = words(table.take(np.arange(0, len(table), len(table) // 200 + 1)), column)
+    sample = words(
+        replace(table, frame=cells.iloc[:: len(cells) // _SAMPLED + 1].to_frame()), column
+    )
     return sample.share([is_date(cell) for cell in sample.distinct]) > 0.5
 
 
@@ -131,6 +138,16 @@ def numbers(table: Table, column: str, missing: Sequence[str], advice: str = "")
     return values
 
 
+def refuse_binary(table: Table, column: str, values: Floats, option: str) -> None:
+    """Refuses words of bits, as a simulator's %b prints them, which would pass for decimal."""
+    sample = np.unique(values[:: len(values) // _SAMPLED + 1])
+    words_of_bits = (re.match(r"[01]\.[01]+e\+|nan", f"{value:.14e}") for value in sample)
+    # Decades such as 1, 10, 100 are made of the same digits, but each has only one 1.
+    if np.sum(np.log10(sample[sample > 0]) % 1 > 1e-9) > _FEW and all(words_of_bits):
+        cause = f"looks binary; write it as 0b101, or give {option} COLUMN=FORMAT if it is not"
+        raise table.fault(column, values > 1, cause)
+
+
 def _parsed(table: Table, column: str, cells: Words, advice: str) -> Floats:
     if {cell.lower() for cell in cells.distinct} <= {"true", "false"}:
         return np.array([*(cell.lower() == "true" for cell in cells.distinct), math.nan])[
@@ -140,13 +157,21 @@ def _parsed(table: Table, column: str, cells: Words, advice: str) -> Floats:
     readings = [[parse_number(cell, mark) for cell in cells.distinct] for mark in marks]
     best = min(readings, key=lambda reading: reading.count(None))
     if None in best:
-        cause = f"is not a number; correct it, or name it with --missing{advice}"
+        cure = "correct it, or name it with --missing"
+        if _mostly(cells, _BARE_HEXADECIMAL) and best.count(None) > _FEW:
+            cure = "write hexadecimal as 0x3FF"
+        cause = f"is not a number; {cure}{advice}"
         raise table.fault(column, cells.rows([value is None for value in best]), cause)
     if None not in readings[0] and None not in readings[-1] and readings[0] != readings[-1]:
         differing = cells.rows(np.not_equal(np.array(readings[0]), np.array(readings[-1])))
         cause = "could have a decimal mark or a thousands mark; give --decimal point or comma"
         raise table.fault(column, differing, cause)
     return np.array([*best, math.nan], dtype=float)[cells.places]
+
+
+def _mostly(cells: Words, form: re.Pattern[str]) -> bool:
+    alike = [bool(form.fullmatch(cell)) for cell in cells.distinct]
+    return sum(alike) > _FEW and cells.share(alike) > 0.9
 
 
 def _sentinels(missing: Sequence[str]) -> list[float]:

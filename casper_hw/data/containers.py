@@ -1,7 +1,7 @@
-"""Tables in binary files: Excel workbooks, Parquet, and numpy's arrays."""
+"""Tables whose columns have types: data frames, Parquet, and numpy's arrays."""
 
-import importlib.util
 import io
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from casper_hw.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, check_limit
 from casper_hw.data.table import Table, column_names
-from casper_hw.errors import InputError, ToolError
+from casper_hw.errors import InputError
 from casper_hw.progress import Progress
 from casper_hw.text import listed
 
 _TARGET_KEYS = {"y", "y_train", "target", "targets", "label", "labels", "outputs"}
+_HELD_OUT_KEY = re.compile(r"(^|_|^[xy])(test|val|valid|validation)($|_|[xy]$)", re.IGNORECASE)
 
 
 def frame_table(name: str, frame: pd.DataFrame) -> Table:
@@ -34,37 +35,30 @@ def frame_table(name: str, frame: pd.DataFrame) -> Table:
     return Table(name=name, frame=frame, named=named)
 
 
-def sheet_as_csv(name: str, content: bytes, sheet: str | None, progress: Progress) -> bytes:
-    """A workbook's sheet as text, so that titles and headers are found in the one way."""
-    _require("openpyxl", name)
-    with pd.ExcelFile(io.BytesIO(content), engine="openpyxl") as book:
-        titles = [str(title) for title in book.sheet_names]
-        if sheet is not None and sheet not in titles:
-            raise InputError(f"{name} has no sheet {sheet!r}; its sheets are {listed(titles)}")
-        wanted = titles if sheet is None else [sheet]
-        sheets = pd.read_excel(book, wanted, header=None, dtype=object, na_filter=False)
-    title = max(sheets, key=lambda title: sheets[title].size)
-    if len(sheets) > 1:
-        progress.say(f"{name}: read the largest sheet, {title!r}; --sheet chooses another.")
-    cells = sheets[title].replace(r"[\r\n]+", " ", regex=True)
-    return cells.to_csv(header=False, index=False, lineterminator="\n").encode()
-
-
-def read_parquet(name: str, content: bytes) -> Table:
-    _require("pyarrow", name)
+def read_parquet(name: str, content: bytes, progress: Progress) -> Table:
     import pyarrow.parquet
 
     file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
     rows, columns = file.metadata.num_rows, file.metadata.num_columns
     check_limit(name, rows, MAX_ROWS, "rows")
     check_limit(name, rows * columns, MAX_BYTES // 8, "cells")
-    return frame_table(name, file.read().to_pandas())
+    frame = file.read().to_pandas()
+    if index := [str(level) for level in frame.index.names if level is not None]:
+        progress.say(
+            f"{name}: left out the index {listed(index)}; reset_index() makes it a column."
+        )
+    return frame_table(name, frame)
 
 
 def read_arrays(name: str, content: bytes, progress: Progress) -> Table:
     """The arrays side by side. Those called y, target or labels are the targets."""
     loaded = np.load(io.BytesIO(content), allow_pickle=False)
     arrays = dict(loaded) if isinstance(loaded, Mapping) else {"": loaded}
+    if any("train" in key.lower() for key in arrays):
+        held_out = [key for key in arrays if _HELD_OUT_KEY.search(key)]
+        arrays = {key: array for key, array in arrays.items() if key not in held_out}
+        if held_out:
+            progress.say(f"{name}: left out {listed(held_out)}; --test takes a file of its own.")
     rows = max((len(array) for array in arrays.values() if array.ndim), default=0)
     chosen = {key: array for key, array in arrays.items() if array.shape[:1] == (rows,)}
     if not rows:
@@ -93,8 +87,3 @@ def _array_frame(name: str, key: str, array: NDArray[Any]) -> pd.DataFrame:
     flat = array.reshape(len(array), -1)
     names = [key and f"{key}{place + 1}" for place in range(flat.shape[1])]
     return pd.DataFrame(flat, columns=names)
-
-
-def _require(package: str, name: str) -> None:
-    if not importlib.util.find_spec(package):
-        raise ToolError(f"Reading {name} needs {package}: pip install 'casper-hw[formats]'")

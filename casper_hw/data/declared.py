@@ -1,5 +1,6 @@
 """The text formats of FANN and of Proben1, which declare their inputs and outputs."""
 
+import io
 import re
 from dataclasses import replace
 
@@ -57,7 +58,7 @@ def _patterns(name: str, text: bytes, start: int, rows: int, inputs: int, output
     check_limit(name, inputs + outputs, MAX_COLUMNS, "columns")
     if not (rows and inputs and outputs):
         raise InputError(f"{name} declares {rows} rows, {inputs} inputs and {outputs} outputs")
-    lines = enumerate(text[start:].split(b"\n"), text.count(b"\n", 0, start) + 1)
+    lines = enumerate(io.BytesIO(text[start:]), text.count(b"\n", 0, start) + 1)
     values = np.fromiter(
         (value for number, line in lines for value in _numbers(name, number, line)), dtype=float
     )

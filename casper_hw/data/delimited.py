@@ -15,8 +15,8 @@ import pandas as pd
 from casper_hw.arrays import Integers
 from casper_hw.data import dialect
 from casper_hw.data.cells import MISSING_TEXT
-from casper_hw.data.layout import Layout, Line, find_layout, usual_width
-from casper_hw.data.limits import MAX_COLUMNS, MAX_ROWS, check_limit
+from casper_hw.data.layout import Layout, Line, filled_out, find_layout, usual_width
+from casper_hw.data.limits import MAX_BLANK_CELLS, MAX_COLUMNS, MAX_ROWS, check_limit
 from casper_hw.data.table import Table, column_names
 from casper_hw.errors import InputError
 from casper_hw.options import DataOptions
@@ -24,6 +24,8 @@ from casper_hw.progress import Progress
 from casper_hw.text import plural
 
 _HEAD_LINES = 200
+# A line with an odd number of quotes may end a quoted cell. #N/A and #1 are cells.
+_COMMENT = re.compile(rb'\n# (?:[^"\n]|"[^"\n]*")*+(?!")')
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
@@ -42,7 +44,7 @@ def read_delimited(
     try:
         separator = dialect.find_separator(head, separator, known) if head else ","
         lines = dialect.filled_lines(head, separator, first)
-        if not lines:
+        if all(line.is_comment for line in lines):
             skipped = f" after --skip-rows {options.skip_rows}" if options.skip_rows else ""
             raise InputError(f"{name} is empty{skipped}")
         check_limit(name, usual_width(lines), MAX_COLUMNS, "columns")
@@ -57,8 +59,9 @@ def read_delimited(
                 f"{name}: passed over {plural(len(layout.skipped), 'line')} of titles or units "
                 f"above the data ({numbers}); --skip-rows and --header settle where it starts."
             )
-        width = usual_width(layout.rows)
-        return _table(_Body(name, text, layout.rows[0].number, separator, decimal, width), layout)
+        start, width = layout.rows[0].number, usual_width(layout.rows)
+        body = _Body(name, _COMMENT.sub(b"\n", text), start, separator, decimal, width)
+        return _table(body, layout)
     except csv.Error as error:
         raise InputError(f"{name} is not a table, or has an unclosed quote: {error}") from error
 
@@ -116,20 +119,23 @@ class _Body:
 
 
 def _table(body: _Body, layout: Layout) -> Table:
+    line_count = body.text.count(b"\n") + (not body.text.endswith(b"\n"))
+    # pandas fills each short line out to the full width, so a small file could take any memory.
+    padding = (line_count - body.first) * body.width - len(body.text)
+    check_limit(body.name, padding, MAX_BLANK_CELLS, "cells in blank lines")
     frame = body.read(na_values=sorted(MISSING_TEXT), decimal=body.decimal or ".")
     texts = [place for place, kind in enumerate(frame.dtypes) if kind.kind not in "iuf"]
     if texts:
         # Read again, as pandas turns some of a mixed column's cells into numbers or booleans.
         frame[texts] = body.read(usecols=texts, dtype=str, na_values=[""])
     lines = np.arange(body.first, body.first + len(frame))
-    line_count = body.text.count(b"\n") + (not body.text.endswith(b"\n"))
     # pandas pads a short row and does not count the line breaks within quotes.
     if lines[-1] != line_count or frame.iloc[:, -1].hasnans:
         lines = body.line_numbers()
     if len(lines) != len(frame):
         raise InputError(f"{body.name} cannot be split into rows; check its quotes")
     kept = lines > 0
-    names = column_names(_header_cells(body, layout.header))
+    names = column_names(_header_cells(body, layout))
 
     def spelling(column: str) -> pd.Series:
         place = names.index(column)
@@ -148,22 +154,19 @@ def _table(body: _Body, layout: Layout) -> Table:
     return _without_margins(table, layout.header)
 
 
-def _header_cells(body: _Body, header: Line | None) -> list[str]:
-    if header is None:
+def _header_cells(body: _Body, layout: Layout) -> list[str]:
+    if layout.header is None:
         return [""] * body.width
-    cells = header.cells
-    if len(cells) == body.width - 1:
-        return [*cells, ""] if _ends_in_separator(body) else ["", *cells]
-    if any(cells[body.width :]):
+    cells = layout.header.cells
+    one_short = len(cells) == body.width - 1
+    names = filled_out(cells, layout.rows) if one_short else cells
+    if names is None or any(names[body.width :]):
         raise InputError(
-            f"{body.name}, line {header.number}: {len(cells)} names for {body.width} columns; "
-            "quote names that hold the separator, or pass over the line with --skip-rows"
+            f"{body.name}, line {layout.header.number}: {plural(len(cells), 'name')} for "
+            f"{body.width} columns; give each one name, in quotes if it holds the separator, or "
+            "pass over the line with --skip-rows"
         )
-    return (cells + [""] * body.width)[: body.width]
-
-
-def _ends_in_separator(body: _Body) -> bool:
-    return next(_lines_from(body.text, body.first)).rstrip(" \n").endswith(body.separator)
+    return (names + [""] * body.width)[: body.width]
 
 
 def _without_margins(table: Table, header: Line | None) -> Table:

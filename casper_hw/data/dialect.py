@@ -4,7 +4,6 @@
 """
 
 import csv
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -34,10 +33,11 @@ def split_lines(text: Iterable[str], separator: str, first: int) -> Iterator[Lin
 
 
 def filled_lines(head: list[str], separator: str, first: int) -> list[Line]:
-    """The rows that hold anything, tidied, and with no comment mark before a header."""
-    uncommented = (re.sub(r"^# +(?=[^\s,;])", "", line) for line in head)
+    """The rows that hold anything, tidied. A comment loses its mark, as it may be the header."""
+    comments = {number for number, line in enumerate(head, first) if line.startswith("# ")}
+    uncommented = (line.removeprefix("# ") for line in head)
     lines = (
-        Line(line.number, [tidy(cell) for cell in line.cells])
+        Line(line.number, [tidy(cell) for cell in line.cells], line.number in comments)
         for line in split_lines(uncommented, separator, first)
     )
     return [line for line in lines if any(line.cells)]
@@ -71,7 +71,7 @@ def find_decimal(name: str, rows: list[Line], separator: str) -> str | None:
 
 
 def _merit(head: list[str], separator: str) -> float:
-    lines = filled_lines(head, separator, 1)
+    lines = [line for line in filled_lines(head, separator, 1) if not line.is_comment]
     width = usual_width(lines) if lines else 0
     if width < 2:
         return 0

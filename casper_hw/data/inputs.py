@@ -35,6 +35,8 @@ def infer_input(
     present = values[~np.isnan(values)]
     if not len(present):
         raise InputError(f"{table.name}: column {name!r} has no values; leave it out with --ignore")
+    if not declared:
+        cells.refuse_binary(table, name, values, "--input")
     port = ports.parse_format(declared) if declared else ports.infer_format(present)
     missing_code = None
     if len(present) < len(values):

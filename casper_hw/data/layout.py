@@ -4,12 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from casper_hw.data.cells import MISSING_NUMBER, is_date, is_number, parse_number
 
 _TYPICAL_ROWS = 30
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|-|\S{0,9}[%°/]\S{0,9}|[kMGmµμun]?(m|g|s|V|A|W|Hz|Pa|N|Nm|K|bar|dB)|deg.?|rpm|units?"
+    r"[(\[].*[)\]]|-|\S{0,9}[%°/]\S{0,9}|[kMGmµμun]?(m|g|s|V|A|W|Hz|Pa|N|Nm|K|bar|dB)"
+    r"|(?i:deg ?.?|rpm|lsb|celsius|kelvin|(unit|count|volt|ampere|ohm|pascal|second)s?)"
 )
 
 
@@ -19,6 +21,7 @@ class Line:
 
     number: int
     cells: list[str]
+    is_comment: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,26 +35,41 @@ class Layout:
 
 def usual_width(lines: Sequence[Line]) -> int:
     """The commonest number of cells in the later lines, which no title is among."""
-    return Counter(len(line.cells) for line in lines[len(lines) // 2 :]).most_common(1)[0][0]
+    rows = [line for line in lines if not line.is_comment]
+    return Counter(len(row.cells) for row in rows[len(rows) // 2 :]).most_common(1)[0][0]
 
 
 def find_layout(lines: list[Line], header: bool | None, known: Sequence[str]) -> Layout:
     """`known` names columns that are expected, and `header` settles whether there is one."""
-    width = usual_width(lines)
+    rows, width = [line for line in lines if not line.is_comment], usual_width(lines)
     if header is False:
-        start = next(place for place, line in enumerate(lines) if len(line.cells) == width)
-        return Layout(lines[:start], None, lines[start:])
-    body = _Body(lines, width)
+        start = next(place for place, row in enumerate(rows) if len(row.cells) == width)
+        return Layout(rows[:start], None, rows[start:])
+    body = _Body(rows, width)
     start = body.start()
-    names = next((line for line in lines[: start + 1] if _has_names(line, known)), None)
-    names = names or _best_header(lines[:start], width)
-    if not names and (header or (not known and body.has_odd_header(lines[start]))):
-        names = lines[start]
+    first = rows[start]
+    above = [line for line in lines[: lines.index(first)] if not body.is_struck_out(line)]
+    names = next((line for line in [*above, first] if _has_names(line, known)), None)
+    names = names or _best_header(above, rows[start:], width)
+    if not names and (header or (not known and body.has_odd_header(first))):
+        names = first
     if names:
-        start = lines.index(names) + 1
-        while start < len(lines) and body.is_note(lines[start]):
+        start = sum(row.number <= names.number for row in rows)
+        while start < len(rows) and body.is_note(rows[start]):
             start += 1
-    return Layout([line for line in lines[:start] if line is not names], names, lines[start:])
+    return Layout([row for row in rows[:start] if row is not names], names, rows[start:])
+
+
+def filled_out(names: list[str], rows: Sequence[Line]) -> list[str] | None:
+    """A header that is one name short, with a blank for it. None if its place cannot be told.
+
+    The rows may end in a separator, or start with their own names, as R writes them.
+    """
+    if not rows[0].cells[-1]:
+        return [*names, ""]
+    firsts = [row.cells[0] for row in rows]
+    has_fractions = any((parse_number(cell) or 0) % 1 for cell in firsts)
+    return ["", *names] if len(set(firsts)) == len(firsts) and not has_fractions else None
 
 
 class _Body:
@@ -76,10 +94,17 @@ class _Body:
         return start
 
     def is_note(self, line: Line) -> bool:
-        """Whether a line between the header and the data holds units, or rules them off."""
+        """Whether a line between the header and the data holds units or types, or is a rule."""
         is_rule = not "".join(line.cells).strip("-=_+:|") and "---" in "".join(line.cells)
         has_units = any(_UNIT.fullmatch(cell) for cell in line.cells)
-        return is_rule or (has_units and self.width > 1 and not self._is_data(line))
+        over_numbers = compress(line.cells, self.numeric)
+        words = sum(not (is_number(cell) or cell in MISSING_NUMBER) for cell in over_numbers)
+        describes = (has_units or words > 1) and self.width > 1
+        return is_rule or (describes and not self._is_data(line))
+
+    def is_struck_out(self, line: Line) -> bool:
+        """Whether a comment is a row of data, and so no header."""
+        return line.is_comment and self._is_sound(line) and not self.has_odd_header(line)
 
     def has_odd_header(self, first: Line) -> bool:
         """Whether a first row that could be data is a header, such as 0,1,2 or 400,410,420,kind."""
@@ -129,16 +154,19 @@ def _has_names(line: Line, known: Sequence[str]) -> bool:
     return 2 * len(found) > len(known) and (len(found) == len(known) or not is_number(found[0]))
 
 
-def _best_header(lines: list[Line], width: int) -> Line | None:
+def _best_header(lines: list[Line], rows: list[Line], width: int) -> Line | None:
     """The last of the lines with the most different names, where units do not count as names."""
 
     def fits(line: Line) -> bool:
         filled = sum(map(bool, line.cells))
-        return len(line.cells) >= width - 1 and filled >= max(width / 2, min(width, 2))
+        spans = len(line.cells) >= width or (
+            len(line.cells) == width - 1 and filled_out(line.cells, rows) is not None
+        )
+        return spans and filled >= max(width / 2, min(width, 2))
 
-    def merit(line: Line) -> tuple[bool, int]:
+    def merit(line: Line) -> tuple[bool, bool, int]:
         names = {cell for cell in line.cells if any(map(str.isalnum, cell))}
         units = sum(bool(_UNIT.fullmatch(name)) for name in names)
-        return len(line.cells) == width, 2 * len(names) - units
+        return len(line.cells) == width, not line.is_comment, 2 * len(names) - units
 
     return max(filter(fits, reversed(lines)), key=merit, default=None)

@@ -48,13 +48,10 @@ def _tidied(schema: Schema, values: Floats) -> Floats:
     tidied = values.astype(float)
     for place, column in enumerate(schema.values):
         if port := column.format:
-            for digits in range(12):
-                if (round(port.scale, digits), round(port.offset, digits)) == (
-                    port.scale,
-                    port.offset,
-                ):
-                    tidied[:, place] = tidied[:, place].round(digits)
-                    break
+            grid = port.scale, port.offset
+            exact = (n for n in range(12) if all(round(part, n) == part for part in grid))
+            if (digits := next(exact, None)) is not None:
+                tidied[:, place] = tidied[:, place].round(digits)
     return tidied
 
 

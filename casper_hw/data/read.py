@@ -2,9 +2,9 @@
 
 import bz2
 import gzip
+import importlib.util
 import io
 import lzma
-import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import IO, Any
 
 import charset_normalizer
-import numpy as np
 
 from casper_hw.data import containers
 from casper_hw.data.declared import read_fann, read_proben
 from casper_hw.data.delimited import read_delimited
 from casper_hw.data.limits import MAX_BYTES, check_limit
 from casper_hw.data.table import Table
-from casper_hw.errors import CasperError, InputError
+from casper_hw.data.totals import without_totals
+from casper_hw.errors import CasperError, InputError, ToolError
 from casper_hw.options import DataOptions
 from casper_hw.progress import Progress
 
@@ -30,7 +30,11 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _ENCODINGS = ("utf_8", "utf_16", "utf_32", "cp1252", "cp1251")
-_TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt", re.IGNORECASE)
+_UNREAD = {
+    (b"\xd0\xcf\x11\xe0",): "an old or a protected workbook",
+    (b"MATLAB 5.0 MAT", b"MATLAB 7.3 MAT", b"\x89HDF"): "a MATLAB or HDF5 file",
+    (b'{"', b"[{", b"[[", b"{\n", b"[\n"): "JSON",
+}
 
 
 def read_table(
@@ -38,25 +42,41 @@ def read_table(
 ) -> Table:
     """`known` names the columns that are expected, which helps to find the header."""
     name, content = Path(source).name, _content(source)
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{name} is an old or a protected workbook; save it as .xlsx or .csv")
-    if content.startswith(b"PAR1\x15"):
-        with _damage_refused(name):
-            return containers.read_parquet(name, content)
+    for magic, kind in _UNREAD.items():
+        if content.startswith(magic):
+            raise InputError(f"{name} is {kind}; save it as .csv or .xlsx")
     with _damage_refused(name):
+        if content.startswith(b"PAR1\x15"):
+            _require("pyarrow", name)
+            return containers.read_parquet(name, content, progress)
         members = _zip_members(name, content)
         if content.startswith(b"\x93NUMPY") or any(item.endswith(".npy") for item in members):
             return containers.read_arrays(name, content, progress)
-        text = containers.sheet_as_csv(name, content, options.sheet, progress) if members else None
-    if text is not None:
-        table = read_delimited(name, text, replace(options, separator=","), progress, known)
-        return _without_total(replace(table, unit="row"), progress)
+    if members:
+        return _read_workbook(name, content, options, progress, known)
     text = _decoded(name, content, options.encoding, progress)
     del content
     declared = read_proben(name, text) or read_fann(name, text)
-    return declared or _without_total(
+    return declared or without_totals(
         read_delimited(name, text, options, progress, known), progress
     )
+
+
+def _read_workbook(
+    name: str, content: bytes, options: DataOptions, progress: Progress, known: Sequence[str]
+) -> Table:
+    _require("openpyxl", name)
+    from casper_hw.data.workbook import sheet_as_csv
+
+    with _damage_refused(name):
+        text = sheet_as_csv(name, content, options.sheet, progress)
+    table = read_delimited(name, text, replace(options, separator=","), progress, known)
+    return without_totals(replace(table, unit="row"), progress)
+
+
+def _require(package: str, name: str) -> None:
+    if not importlib.util.find_spec(package):
+        raise ToolError(f"Reading {name} needs {package}: pip install 'casper-hw[formats]'")
 
 
 def _content(source: str) -> bytes:
@@ -95,7 +115,7 @@ def _zip_members(name: str, content: bytes) -> list[str]:
 
 
 def _decoded(name: str, content: bytes, encoding: str | None, progress: Progress) -> bytes:
-    """The text as UTF-8, with plain line ends and no NUL padding."""
+    """The text as UTF-8, with plain line ends."""
     allowed = [encoding] if encoding else list(_ENCODINGS)
     matches = charset_normalizer.from_bytes(content, cp_isolation=allowed, threshold=10)
     # The library ranks by how much like prose a reading is, but valid UTF-8 is never chance.
@@ -105,8 +125,12 @@ def _decoded(name: str, content: bytes, encoding: str | None, progress: Progress
         raise InputError(f"{name} is not text in {encoding or 'a usual encoding'}; {advice}")
     if not (encoding or match.encoding.startswith(("utf", "ascii"))):
         progress.say(f"{name}: read as {match.encoding}; --encoding names another code page.")
-    text = str(match).encode()
-    return text.replace(b"\0", b"").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    text = str(match).encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    # A logger that lost power leaves these in place of rows, and pandas would read past them.
+    if (hole := text.find(b"\0")) >= 0:
+        line = text.count(b"\n", 0, hole) + 1
+        raise InputError(f"{name}, line {line}: a NUL byte, so the file is damaged or is not text")
+    return text
 
 
 @contextmanager
@@ -119,18 +143,3 @@ def _damage_refused(name: str) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise InputError(f"{name} is damaged or cannot be read: {cause}") from error
-
-
-def _without_total(table: Table, progress: Progress) -> Table:
-    """Without a last row that holds the sums of the others, where that cannot be chance."""
-    with np.errstate(all="ignore"):
-        summed = [
-            np.isclose(2 * float(cells.iloc[-1]), cells.astype(float).sum(), rtol=1e-4, atol=0)
-            for _, cells in table.frame.select_dtypes("number").items()
-            if np.isfinite(cells.iloc[-1]) and cells.iloc[-1] not in (0, 1)
-        ]
-    titled = _TOTAL.fullmatch(str(table.frame.iat[-1, 0]).strip(" :")) and len(table) > 2
-    if (titled and any(summed)) or (len(table) > 20 and len(summed) > 1 and all(summed)):
-        progress.say(f"{table.name}: left out the totals in {table.unit} {table.frame.index[-1]}.")
-        return table.take(np.arange(len(table) - 1))
-    return table

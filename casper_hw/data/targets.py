@@ -56,6 +56,10 @@ def with_targets(
     """The schema with its labels, or with its value columns, whose ranges are set later."""
     if task == "regression":
         check_limit(table.name, len(names), MAX_TARGETS, "targets")
+        for name in names:
+            if name not in formats:
+                values = _values(table, [name], schema.missing)[:, 0]
+                cells.refuse_binary(table, name, values, "--output")
         declared = {name: ports.parse_format(text) for name, text in formats.items()}
         return replace(schema, values=tuple(ValueColumn(n, 0, 0, declared.get(n)) for n in names))
     if formats:

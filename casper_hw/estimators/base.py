@@ -74,7 +74,7 @@ class CasperEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         Rows with one value in `groups` (rows,) stay on one side of the validation split.
         A `sample_weight` (rows,) of 2 counts its row twice, and one of 0 leaves it out.
         """
-        vars(self).pop("model_", None)  # A failed fit must not leave it beside new classes.
+        self.__dict__.pop("model_", None)  # A failed fit must not leave it beside new classes.
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None")
         seed = parameters.seed_of(self.random_state)

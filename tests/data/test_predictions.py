@@ -75,6 +75,11 @@ def test_a_row_with_a_missing_cell_keeps_its_place(tmp_path, schema):
     assert "no answer for 2 rows" in listener.heard
 
 
+def test_a_centre_point_is_not_taken_for_means(tmp_path, schema):
+    text = "größe,speed,colour\n" + "1,10,red\n4,30,red\n1.5,10,red\n3.5,30,red\n" * 6
+    assert len(load_codes(write(tmp_path, text + "2.5,20,red\n"), schema).codes) == 25
+
+
 def test_a_chance_sum_is_not_taken_for_totals(tmp_path, schema):
     text = "größe,speed,colour\n" + "1,1,red\n" * 4 + "4,4,red\n"
     assert len(load_codes(write(tmp_path, text), schema).codes) == 5
@@ -86,6 +91,7 @@ def test_a_chance_sum_is_not_taken_for_totals(tmp_path, schema):
         (ROWS + "1,2,pink\n", "line 4, column 'colour': 'pink' is a category"),
         (ROWS + "1,two,red\n", "line 4, column 'speed': 'two' is not a number"),
         ("größe,colour,rpm\n1,red,7\n", "lacks the model's column 'speed'"),
+        ("größe,speed,colour\n1.5,7,8,red\n2.5,7,8,red\n", "3 names for 4 columns"),
         ("1,2\n3,4\n", "has 2 columns and no names"),
     ],
 )

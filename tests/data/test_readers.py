@@ -51,6 +51,7 @@ SAME_TABLE = {
     "thousands points": re.sub(r";(\d)(\d{3});", r";\1.\2;", GERMAN),
     "thousands commas": re.sub(r",(\d)(\d{3}),", r',"\1,\2",', CLEAN),
     "hexadecimal": FRAME.assign(speed=FRAME.speed.map(hex)),
+    "binary": FRAME.assign(speed=FRAME.speed.map(bin)),
     "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "all quoted": FRAME.to_csv(index=False, quoting=csv.QUOTE_ALL),
     "padded": CLEAN.replace(",", " ,  "),
@@ -67,6 +68,14 @@ SAME_TABLE = {
     "declared separator": "sep=;\n" + GERMAN,
     "blank rows": with_line(9, "\n  \n,,,") + ",,,\n\n",
     "comment": with_line(9, "# paused here"),
+    "comment with separators": with_line(9, '# paused, cooled, "oiled", and then, resumed'),
+    "comment as wide as the header": with_line(2, "# warm, dry, still, quiet"),
+    "row struck out": with_line(9, "# 1.5,7,red,ok"),
+    "first row struck out": with_line(2, "# 1.5,7,red,ok"),
+    "units in words": f"{HEADER}\nVolts,counts,name,verdict\n{BODY}",
+    "radix row": f"{HEADER}\nRadix - SIGNED,UNSIGNED,,\n{BODY}",
+    "means": CLEAN + f"{FRAME['größe'].mean():.6f},{FRAME.speed.mean():.2f},,\n",
+    "titled statistics": CLEAN + f"Mean,{FRAME.speed.mean():.1f},,\nStd. dev.,1100,,\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators in the body": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
     "totals": CLEAN + f"{FRAME['größe'].sum():.2f},{FRAME.speed.sum()},,\n",
@@ -86,7 +95,16 @@ def test_each_form_gives_the_clean_files_data_set(tmp_path, form):
     assert_same_rows(dataset, clean)
 
 
-@pytest.mark.parametrize("text", [BODY, BODY.rstrip(), "Bench 4\n" + BODY, BODY.replace(",", " ")])
+@pytest.mark.parametrize(
+    "text",
+    [
+        BODY,
+        BODY.rstrip(),
+        "Bench 4\n" + BODY,
+        "Bench 4 again\n" + BODY.replace(",", " "),
+        "# 1.5,7,red,ok\n" + BODY,
+    ],
+)
 def test_a_file_with_no_header_loses_no_row(tmp_path, text):
     dataset = load(tmp_path, text)
     assert [column.name for column in dataset.schema.inputs] == ["column1", "column2", "column3"]
@@ -159,10 +177,27 @@ def test_npz_takes_y_as_the_target(tmp_path):
     assert [column.name for column in schema.inputs + schema.values] == ["X1", "X2", "y"]
 
 
+def test_npz_never_trains_on_its_test_arrays(tmp_path):
+    inputs, target = FRAME[["größe", "speed"]].to_numpy(), FRAME["größe"].to_numpy() * 3
+    arrays = {"x_train": inputs, "y_train": target, "x_test": inputs, "y_test": target}
+    schema = load(tmp_path, saved(lambda stream: np.savez(stream, **arrays))).schema
+    assert schema.columns == ("x_train1", "x_train2", "y_train")
+
+
+def test_a_header_that_is_one_short_leaves_room_for_row_names(tmp_path):
+    dataset = load(tmp_path, FRAME.to_csv(index_label=False), ignore=("1",))
+    assert dataset.schema.columns == ("column1", *FRAME.columns)
+
+
+def test_a_parquet_index_is_not_dropped_unsaid(tmp_path):
+    assert "index 'speed'" in said(load(tmp_path, saved(FRAME.set_index("speed").to_parquet)))
+
+
 def test_stored_types_are_respected(tmp_path):
     frame = pd.DataFrame(
         {
             "when": pd.date_range("2024-01-01", periods=120, tz="UTC"),
+            "since": pd.to_timedelta(FRAME.speed % 5, "s"),
             "gear": pd.Categorical(np.resize(["1", "2", "10"], 120)),
             "on": FRAME.speed > 900,
             "count": FRAME.speed.astype("Int64").mask(FRAME.speed < 99),
@@ -222,6 +257,13 @@ def test_proben1_files_keep_their_own_split(tmp_path):
         (with_line(40, "inf,7,red,ok"), "line 40.*too large"),
         (with_line(40, "1.5,7,red,OK"), "line 40.*slip for 'ok'"),
         (FRAME.assign(speed=FRAME.speed.astype(str) + " rpm"), "line 2.*is not a number"),
+        (FRAME.assign(speed=FRAME.speed.map("{:012b}".format)), "line 2.*looks binary"),
+        (FRAME.assign(speed=FRAME.speed.map("{:b}000000000000".format)), "line 2.*looks binary"),
+        (FRAME.assign(speed=(FRAME.speed % 48 + 144).map("{:X}".format)), "as 0x3FF"),
+        (with_line(40, "1\0\0\0.5,7,red,ok"), "line 40: a NUL"),
+        (FRAME.to_json(orient="records", lines=True), "is JSON"),
+        (("1," * 2000 + "1\n") * 200 + "\n" * 60_000, "limit of 100,000,000 cells in blank"),
+        (saved(lambda s: FRAME[:2].to_excel(s, startcol=16_000)), "limit of 2,048 columns"),
         (FRAME.assign(state="ok"), "only one class"),
         (FRAME.assign(state=None), "'state' has no values"),
         (FRAME[["speed"]], "at least one input"),
