@@ -14,6 +14,8 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from casper_hw.permutes import can_permute, permuted
+
 # Four AVX-512 registers of float32: enough independent work to hide a multiply-add's latency.
 LANES = 64
 # Sums over rows are kept this wide, and added across their lanes only at the end.
@@ -94,6 +96,10 @@ _define(operator.add, ir.IRBuilder.fadd)
 _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
 _define(operator.truediv, ir.IRBuilder.fdiv)
+# These are for lanes of unsigned bytes.
+_define(operator.lshift, ir.IRBuilder.shl)
+_define(operator.rshift, ir.IRBuilder.lshr)
+_define(operator.or_, ir.IRBuilder.or_)
 
 
 @primitive
@@ -114,6 +120,61 @@ def smaller(_: Any, left: Any, right: Any) -> Any:
 @primitive
 def floor(_: Any, value: Any) -> Any:
     return _lanewise(lambda builder, vector: _call(builder, "floor", vector), value)
+
+
+@primitive
+def square_root(_: Any, value: Any) -> Any:
+    return _lanewise(lambda builder, vector: _call(builder, "sqrt", vector), value)
+
+
+def _across(builder: Any, vector: Any) -> Any:
+    while (count := vector.type.count) > 1:
+        halves = range(count // 2), range(count // 2, count)
+        vector = builder.fadd(*(_pick(builder, vector, half) for half in halves))
+    return builder.extract_element(vector, ir.IntType(32)(0))
+
+
+@primitive
+def total(_: Any, value: Any) -> Any:
+    return value.dtype(value), lambda _context, builder, _signature, one: _across(builder, *one)
+
+
+@primitive
+def look_up(_: Any, table: Any, places: Any) -> Any:
+    """For each lane of `places`, which are bytes, that lane of a table of float32."""
+    emit = _from_registers if can_permute() else _from_memory
+    return table(table, places), lambda _context, builder, _signature, both: emit(builder, *both)
+
+
+def _from_registers(builder: Any, table: Any, places: Any) -> Any:
+    words = ir.VectorType(ir.IntType(32), FOLDED)
+    spans = [range(start, start + FOLDED) for start in range(0, LANES, FOLDED)]
+    quarters = [_pick(builder, table, span) for span in spans]
+    found = []
+    for span in spans:
+        index = builder.zext(_pick(builder, places, span), words)
+        is_low = builder.icmp_unsigned("<", index, words([LANES // 2] * FOLDED))
+        low, high = (permuted(builder, *half, index) for half in (quarters[:2], quarters[2:]))
+        found.append(builder.select(is_low, low, high))
+    return _joined(builder, _joined(builder, *found[:2]), _joined(builder, *found[2:]))
+
+
+def _joined(builder: Any, first: Any, second: Any) -> Any:
+    count = 2 * first.type.count
+    mask = ir.VectorType(ir.IntType(32), count)(list(range(count)))
+    return builder.shuffle_vector(first, second, mask)
+
+
+def _from_memory(builder: Any, table: Any, places: Any) -> Any:
+    def stored(vector: Any) -> Any:
+        pointer = cgutils.alloca_once_value(builder, vector)
+        return builder.bitcast(pointer, vector.type.element.as_pointer())
+
+    entries, index, found = stored(table), stored(places), stored(table)
+    with cgutils.for_range(builder, cgutils.intp_t(LANES)) as loop:
+        entry = builder.gep(entries, [builder.load(builder.gep(index, [loop.index]))])
+        builder.store(builder.load(entry), builder.gep(found, [loop.index]))
+    return builder.load(builder.bitcast(found, table.type.as_pointer()))
 
 
 def _bit_layout(lanes: Lanes) -> tuple[Any, Any, Any]:
@@ -146,18 +207,18 @@ def exponent(_: Any, positive: Any) -> Any:
     return _lanewise(emit, positive)
 
 
-def _row(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> Any:
+def _row(context: Any, builder: Any, kinds: Any, arguments: Any, width: int) -> Any:
     """A pointer to one row of the first argument, a contiguous array with rows of `width`."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    row = ir.VectorType(context.get_data_type(signature.args[0].dtype), width)
-    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    array = context.make_array(kinds[0])(context, builder, arguments[0])
+    row = ir.VectorType(context.get_data_type(kinds[0].dtype), width)
+    index = context.cast(builder, arguments[1], kinds[1], types.intp)
     return builder.gep(builder.bitcast(array.data, row.as_pointer()), [index])
 
 
 @primitive
 def load(_: Any, array: Any, row: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_row(context, builder, signature, arguments, LANES), align=4)
+        return builder.load(_row(context, builder, signature.args, arguments, LANES), align=4)
 
     return Lanes(array.dtype)(array, row), generate
 
@@ -165,7 +226,7 @@ def load(_: Any, array: Any, row: Any) -> Any:
 @primitive
 def store(_: Any, array: Any, row: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _row(context, builder, signature, arguments, LANES), align=4)
+        builder.store(arguments[2], _row(context, builder, signature.args, arguments, LANES), align=4)
 
     return types.none(array, row, value), generate
 
@@ -175,12 +236,12 @@ def add_products(_: Any, sums: Any, row: Any, left: Any, right: Any) -> Any:
     """Adds the lanes' products into one row of `sums`, which is `FOLDED` wide."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = _row(context, builder, signature, arguments, FOLDED)
-        total = builder.load(pointer, align=4)
+        pointer = _row(context, builder, signature.args, arguments, FOLDED)
+        folded = builder.load(pointer, align=4)
         for start in range(0, LANES, FOLDED):
             parts = [_pick(builder, side, range(start, start + FOLDED)) for side in arguments[2:]]
-            total = _call(builder, "fmuladd", *parts, total)
-        builder.store(total, pointer, align=4)
+            folded = _call(builder, "fmuladd", *parts, folded)
+        builder.store(folded, pointer, align=4)
 
     return types.none(sums, row, left, right), generate
 
@@ -190,12 +251,22 @@ def take_total(_: Any, sums: Any, row: Any) -> Any:
     """The total of a row that `add_products` has filled. The row is left at zero."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = _row(context, builder, signature, arguments, FOLDED)
-        total = builder.load(pointer, align=4)
-        builder.store(total.type(None), pointer, align=4)
-        while (count := total.type.count) > 1:
-            halves = range(count // 2), range(count // 2, count)
-            total = builder.fadd(*(_pick(builder, total, half) for half in halves))
-        return builder.extract_element(total, ir.IntType(32)(0))
+        pointer = _row(context, builder, signature.args, arguments, FOLDED)
+        folded = builder.load(pointer, align=4)
+        builder.store(folded.type(None), pointer, align=4)
+        return _across(builder, folded)
 
     return sums.dtype(sums, row), generate
+
+
+@primitive
+def add_pair(_: Any, sums: Any, place: Any, pairs: Any, row: Any) -> Any:
+    """`sums[place] += pairs[row]` in one addition, for arrays with rows of two."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        into = _row(context, builder, signature.args[:2], arguments[:2], 2)
+        pair = _row(context, builder, signature.args[2:], arguments[2:], 2)
+        both = (builder.load(pointer, align=4) for pointer in (into, pair))
+        builder.store(builder.fadd(*both), into, align=4)
+
+    return types.none(sums, place, pairs, row), generate

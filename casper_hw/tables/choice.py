@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,10 +29,11 @@ class Candidate:
 
     That view gives each class the same say, or lets a regression's worst rows rule. Where the
     user will set the threshold, it is the surprise at the row's class, which judges them all.
+    `size` is the estimated LUTs of the bare network, with no registers.
     """
 
     model: Model
-    luts: int
+    size: int
     errors: Floats
     score: float
     float_gap: float
@@ -40,8 +42,13 @@ class Candidate:
     def error(self) -> float:
         return float(self.errors[0].mean())
 
+    @cached_property
+    def luts(self) -> int:
+        """Of the core as it will be built. Only a budget needs this second estimate."""
+        return estimate(self.model).luts
 
-def candidate(model: Model, rows: Rows) -> Candidate:
+
+def candidate(model: Model, size: int, rows: Rows) -> Candidate:
     schema, outputs = model.schema, model.outputs(rows.codes)
     errors = scoring.row_errors(schema, outputs, rows)
     if schema.labels:
@@ -54,7 +61,7 @@ def candidate(model: Model, rows: Rows) -> Candidate:
         second = errors**2
     gap = scoring.float_gap(schema, outputs, model.twin.evaluate(rows.codes))
     views = np.array([errors * rows.weights / rows.weights.mean(), second])
-    return Candidate(model, estimate(model).luts, views, 1 - float(errors.mean()), gap.rms)
+    return Candidate(model, size, views, 1 - float(errors.mean()), gap.rms)
 
 
 def allowed(candidates: Sequence[Candidate], budget: Budget) -> list[Candidate]:
@@ -85,13 +92,13 @@ def choose(candidates: Sequence[Candidate], budget: Budget) -> Candidate:
         enough = [
             each for each in usable if each.score - 2 * _standard_error(each.errors)[0] >= floor
         ]
-    return min(enough or [best], key=lambda each: (each.luts, each.error))
+    return min(enough or [best], key=lambda each: (each.size, each.error))
 
 
 def none_allowed(candidates: Sequence[Candidate]) -> CheckFailed:
     return CheckFailed(
         "No table network is within the budgets and the tolerance. The smallest has an estimated "
-        f"{min(each.luts for each in candidates)} LUTs, and the least RMS gap to a float twin is "
+        f"{min(candidates, key=lambda each: each.size).luts} LUTs, and the least RMS gap to a float twin is "
         f"{min(each.float_gap for each in candidates):.2g}"
     )
 

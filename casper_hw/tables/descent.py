@@ -1,12 +1,13 @@
 """Gradient descent on a draft's entries, spans and biases, with its cost in the loss."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from casper_hw.arrays import Floats, Integers
+from casper_hw.arrays import Floats, Integers, aligned_zeros
+from casper_hw.network.lanes import LANES, floor, larger, load, look_up, smaller, square_root, store, total
 from casper_hw.tables.draft import MOST_ENTRIES, MOST_TAPS, Draft, Kind, Link
-from casper_hw.tables.kernels import Block, F, Wiring, backward, forward, kernel, respond
+from casper_hw.tables.kernels import ADJACENT, TALLIES, Block, F, Wiring, backward, entry_gradients, forward, kernel, respond, step
 from casper_hw.tables.lessons import BLOCK_ROWS, Lessons
 from casper_hw.tables.packed import pack
 
@@ -35,11 +36,13 @@ class Schedule(NamedTuple):
 
 
 class State(NamedTuple):
-    """What descent changes and remembers, for each link. `bias_moments` are for each node."""
+    """What descent changes and remembers, for each link. `bias_moments` are for each node.
+
+    `tallies` and `partitions` are room to work in.
+    """
 
     entries: Floats
     used: Floats
-    gradients: Floats
     stiffness: Floats
     spans: Floats
     prices: Floats
@@ -47,6 +50,8 @@ class State(NamedTuple):
     entry_moments: Floats
     span_moments: Floats
     bias_moments: Floats
+    tallies: Floats
+    partitions: Floats
 
 
 def descend(
@@ -61,15 +66,16 @@ def descend(
     wiring, links = packed.wiring, len(packed.links)
     state = State(
         entries=packed.entries,
-        used=np.zeros_like(packed.entries),
-        gradients=np.zeros_like(packed.entries),
-        stiffness=np.zeros_like(packed.entries),
+        used=aligned_zeros((links, MOST_ENTRIES), F),
+        stiffness=aligned_zeros((links, MOST_ENTRIES), F),
         spans=np.array([link.span for link in packed.links], F),
         prices=(schedule.price * draft.entry_costs(wiring.sources, wiring.bits)).astype(F),
         centres=np.zeros(links, F),
-        entry_moments=np.zeros((links, 2, MOST_ENTRIES), F),
+        entry_moments=aligned_zeros((links, 2, MOST_ENTRIES), F),
         span_moments=np.zeros((links, 2), F),
         bias_moments=np.zeros((len(draft.nodes), 2), F),
+        tallies=aligned_zeros((TALLIES, MOST_ENTRIES), F),
+        partitions=aligned_zeros((2, BLOCK_ROWS), F),
     )
     if stiffness:
         for row, link in zip(state.stiffness, packed.links, strict=True):
@@ -95,32 +101,35 @@ def _descend(
     block: Block,
     schedule: Schedule,
 ) -> None:
-    flow = np.empty(MOST_ENTRIES, F)
-    for step, lesson in enumerate(order):
-        rate = F(schedule.rate + (schedule.last_rate - schedule.rate) * step / len(order))
-        rate *= F(min(1.0, (step + 1) / WARM_UP_STEPS))
-        correction = F(1 / (1 - MEMORY ** (step + 1.0)))
-        _find_gradients(wiring, state, biases, scale, lessons, lesson, block, schedule.exact)
+    for number in range(len(order)):
+        rate = F(schedule.rate + (schedule.last_rate - schedule.rate) * number / len(order))
+        rate *= F(min(1.0, (number + 1) / WARM_UP_STEPS))
+        correction = F(1 / (1 - MEMORY ** (number + 1.0)))
+        _find_gradients(wiring, state, biases, scale, lessons, order[number], block, schedule.exact)
         for node in range(wiring.inputs, len(biases)):
             stretches = node >= wiring.first_hidden and not schedule.exact
-            reach = F(1)
+            reach, bias_gradient = F(1), F(0)
             for link in range(wiring.first[node], wiring.first[node + 1]):
-                cells = 1 << wiring.bits[link].sum()
-                reach += state.spans[link] ** 2
+                bits, index = wiring.bits[link], block.indices[link]
+                gradients = entry_gradients(index, block.gradients[node], state.tallies)
+                reach += state.spans[link] * state.spans[link]
                 if stretches:
-                    _track_centre(state, link, block.indices[link], step)
-                    biases[node] -= _stretch(state, link, cells, rate, correction)
-                _move_entries(state, link, cells, rate, correction)
-                if step % DIFFUSION_STEPS == 0:
+                    _track_centre(state, link, index, number)
+                    biases[node] -= _stretch(state, link, gradients, rate, correction)
+                cells = 1 << bits[0] + bits[1] + bits[2]
+                _move_entries(state, link, gradients, cells, rate, correction)
+                if number % DIFFUSION_STEPS == 0:
                     share = F(DIFFUSION_STEPS * schedule.diffusion) * rate
-                    _diffuse(state.entries[link], wiring.bits[link], share, flow)
+                    _diffuse(state.entries[link], bits, share)
             is_output, has_tables = node >= wiring.first_output, reach > 1
             if (not schedule.holds_biases) if is_output else (stretches and has_tables):
-                move = _adam(state.bias_moments[node], block.gradients[node].sum(), correction)
+                for part in range(BLOCK_ROWS // LANES):
+                    bias_gradient += total(load(block.gradients[node], part))
+                move = _adam(state.bias_moments[node], bias_gradient, correction)
                 biases[node] -= rate * F(BIAS_PACE) * np.sqrt(reach) * move
 
 
-@kernel
+@step
 def _find_gradients(
     wiring: Wiring,
     state: State,
@@ -131,89 +140,77 @@ def _find_gradients(
     block: Block,
     exact: bool,
 ) -> None:
-    entries, used = state.entries.ravel(), state.used.ravel()
-    for cell in range(len(used)):
-        used[cell] = np.floor(entries[cell] + F(0.5)) if exact else entries[cell]
-    given, codes = lessons.codes[lesson].ravel(), block.codes.ravel()
-    for place in range(len(given)):
-        codes[place] = given[place]
+    for link in range(len(state.entries)):
+        table = load(state.entries, link)
+        store(state.used, link, floor(table + 0.5) if exact else table)
+    for part in range(wiring.inputs * BLOCK_ROWS // LANES):
+        store(block.codes, part, load(lessons.codes[lesson], part))
     forward(wiring, state.used, biases, block)
-    errors, partitions = block.gradients[wiring.first_output :], np.empty((2, BLOCK_ROWS), F)
-    respond(wiring.loss, block.sums[wiring.first_output :], scale, errors, partitions)
+    errors = block.gradients[wiring.first_output :]
+    respond(wiring.loss, block.sums[wiring.first_output :], scale, errors, state.partitions)
     for output in range(len(errors)):
-        for row in range(BLOCK_ROWS):
-            miss = errors[output, row] - lessons.targets[lesson, output, row]
-            errors[output, row] = miss * lessons.weights[lesson, row] * (scale / F(BLOCK_ROWS))
-    backward(wiring, state.entries, block, state.gradients)
+        for part in range(BLOCK_ROWS // LANES):
+            miss = load(errors[output], part) - load(lessons.targets[lesson, output], part)
+            weights = load(lessons.weights[lesson], part)
+            store(errors[output], part, miss * weights * (scale / F(BLOCK_ROWS)))
+    backward(wiring, state.entries, block)
 
 
-@kernel
-def _track_centre(state: State, link: int, index: Integers, step: int) -> None:
+@step
+def _track_centre(state: State, link: int, index: Integers, steps_taken: int) -> None:
     """Keep a running mean of the entries that rows read."""
-    mean = F(0)
-    for row in range(32):
-        mean += state.entries[link, index[row]] * F(1 / 32)
-    state.centres[link] += (mean - state.centres[link]) / F(min(step + 1, 10))
+    mean = total(look_up(load(state.entries, link), load(index, 0))) / F(LANES)
+    state.centres[link] += (mean - state.centres[link]) / F(min(steps_taken + 1, 10))
 
 
-@kernel
-def _stretch(state: State, link: int, cells: int, rate: float, correction: float) -> float:
+@step
+def _stretch(state: State, link: int, gradients: Any, rate: float, correction: float) -> float:
     """Scale a table as its loss and its price pull. Returns how far that moved its mean."""
-    span, centre = state.spans[link], state.centres[link]
+    table, span, centre = load(state.entries, link), state.spans[link], state.centres[link]
     pull = state.prices[link] * F(1 / np.log(2)) * span / (F(1) + span)
-    for cell in range(cells):
-        pull += state.gradients[link, cell] * (state.entries[link, cell] - centre)
+    pull += total(gradients * (table - centre))
     growth = -rate * _adam(state.span_moments[link], pull, correction)
     growth = max(growth, F(LEAST_SPAN) / span - F(1))
-    for cell in range(cells):
-        state.entries[link, cell] *= F(1) + growth
+    store(state.entries, link, table * (F(1) + growth))
     state.spans[link] *= F(1) + growth
     moved: float = growth * centre
     return moved
 
 
-@kernel
-def _move_entries(state: State, link: int, cells: int, rate: float, correction: float) -> None:
-    table, span = state.entries[link], state.spans[link]
-    means, squares = state.entry_moments[link, 0], state.entry_moments[link, 1]
-    typical = F(0)
-    for cell in range(cells):
-        held = state.stiffness[link, cell] * (table[cell] - state.used[link, cell])
-        gradient = state.gradients[link, cell] + held
-        means[cell] += F(1 - MOMENTUM) * (gradient - means[cell])
-        squares[cell] += F(1 - MEMORY) * (gradient * gradient - squares[cell])
-    for cell in range(cells):
-        typical += squares[cell]
+@step
+def _move_entries(
+    state: State, link: int, gradients: Any, cells: int, rate: float, correction: float
+) -> None:
+    table, span, moments = load(state.entries, link), state.spans[link], state.entry_moments[link]
+    gradients = gradients + load(state.stiffness, link) * (table - load(state.used, link))
+    means, squares = load(moments, 0), load(moments, 1)
+    means = means + (1 - MOMENTUM) * (gradients - means)
+    squares = squares + (1 - MEMORY) * (gradients * gradients - squares)
+    store(moments, 0, means)
+    store(moments, 1, squares)
     # Plain Adam would let an entry that few rows reach wander as fast as the others learn.
-    floor = typical * F(0.1 / cells) + F(1e-30)
-    for cell in range(cells):
-        move = means[cell] / np.sqrt((squares[cell] + floor) * correction)
-        table[cell] = min(max(table[cell] - rate * span * move, F(0)), span)
+    least = total(squares) * F(0.1 / cells) + F(1e-30)
+    moves = means / square_root((squares + least) * correction)
+    store(state.entries, link, smaller(larger(table - rate * span * moves, 0), span))
 
 
-@kernel
+@step
 def _adam(moments: Floats, gradient: float, correction: float) -> float:
     moments[0] += F(1 - MOMENTUM) * (gradient - moments[0])
     moments[1] += F(1 - MEMORY) * (gradient * gradient - moments[1])
-    step: float = moments[0] / (np.sqrt(moments[1] * correction) + F(1e-20))
-    return step
+    move: float = moments[0] / (np.sqrt(moments[1] * correction) + F(1e-20))
+    return move
 
 
-@kernel
-def _diffuse(table: Floats, bits: Integers, share: float, flow: Floats) -> None:
-    cells = 1 << (bits[0] + bits[1] + bits[2])
-    flow[:] = 0
+@step
+def _diffuse(entries: Floats, bits: Integers, share: float) -> None:
+    table = diffused = load(entries, 0)
     below = 0
     for axis in range(MOST_TAPS - 1, -1, -1):
-        last = (1 << bits[axis]) - 1
         # A coarse axis has wide cells, between which the same smoothness allows a larger step.
-        rate = min(share * F(4.0 ** (bits[axis] - 5)), F(0.15))
-        if last:
-            for cell in range(cells):
-                if cell >> below & last < last:
-                    moved = rate * (table[cell + (1 << below)] - table[cell])
-                    flow[cell] += moved
-                    flow[cell + (1 << below)] -= moved
+        rate = min(share * F((1 << 2 * bits[axis]) / 4**5), F(0.15))
+        for side in range(2 * (bits[axis] > 0)):
+            neighbours = look_up(table, load(ADJACENT[bits[axis], below], side))
+            diffused = diffused + rate * (neighbours - table)
         below += bits[axis]
-    for cell in range(cells):
-        table[cell] += flow[cell]
+    store(entries, 0, diffused)

@@ -6,6 +6,7 @@ in `width` bits, and a tap reads the top bits of that code.
 
 import copy
 import enum
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -34,9 +35,14 @@ def rounded(entries: Floats) -> Floats:
 
 def tap_arrays(all_taps: list[Taps]) -> tuple[Integers, Integers]:
     """The sources and the bits (tables, MOST_TAPS) of some tables' taps."""
-    padded = [taps + ((0, 0),) * (MOST_TAPS - len(taps)) for taps in all_taps]
-    pairs = np.array(padded, dtype=np.int64).reshape(-1, MOST_TAPS, 2)
+    pairs = np.frombuffer(b"".join(map(_padded, all_taps)), np.int64).reshape(-1, MOST_TAPS, 2)
     return pairs[..., 0].copy(), pairs[..., 1].copy()
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _padded(taps: Taps) -> bytes:
+    """As bytes, which join many times faster than tuples become an array."""
+    return np.array(taps + ((0, 0),) * (MOST_TAPS - len(taps)), np.int64).tobytes()
 
 
 class Kind(enum.Enum):
@@ -115,13 +121,13 @@ class Draft:
 
     def readers(self) -> Integers:
         """How many taps in use read each bit of each node (nodes, bits), top bit first."""
-        counts = np.zeros((len(self.nodes), MOST_BITS), dtype=np.int64)
-        for number, node in reversed(list(enumerate(self.nodes))):
-            if node.kind is Kind.OUTPUT or counts[number, 0]:
+        by_bits = [[0] * MOST_BITS for _ in self.nodes]
+        for node, own in zip(reversed(self.nodes), reversed(by_bits), strict=True):
+            if node.kind is Kind.OUTPUT or any(own):
                 for link in node.links:
                     for source, bits in link.taps:
-                        counts[source, :bits] += 1
-        return counts
+                        by_bits[source][-bits] += 1
+        return np.cumsum(by_bits, axis=1)[:, ::-1]
 
     def entry_costs(self, sources: Integers, bits: Integers) -> Floats:
         """The LUTs for each bit of the entries, of tables with these taps (tables, MOST_TAPS)."""

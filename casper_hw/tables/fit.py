@@ -24,7 +24,7 @@ from casper_hw.tables.choice import (
     none_allowed,
 )
 from casper_hw.tables.front import STYLES, Front
-from casper_hw.tables.points import Point, thinned
+from casper_hw.tables.points import Point, bare_estimate, thinned
 from casper_hw.tables.runs import Reach
 from casper_hw.workers import open_workers
 
@@ -51,12 +51,14 @@ def _started(
         yield Front(dataset, options, core, effort, workers.executor, progress)
 
 
-def _judged(front: Front, model: Model) -> Candidate:
-    return candidate(model, front.judged_rows)
-
-
-def _candidates(front: Front, points: list[Point]) -> dict[Candidate, Point]:
-    return {_judged(front, front.examiner.model(point.draft)): point for point in points}
+def _candidates(front: Front, known: dict[Candidate, Point]) -> dict[Candidate, Point]:
+    """One for each point of the front. Those that are `known` are not judged again."""
+    judged = {point.draft: each for each, point in known.items()}
+    return {
+        judged.get(point.draft)
+        or candidate(front.examiner.model(point.draft), point.luts, front.judged_rows): point
+        for point in front.points
+    }
 
 
 def _reach(front: Front, budget: Budget, spare_regret: float) -> Reach:
@@ -81,11 +83,12 @@ def fit_tables(
         # Smaller networks than these could not be within a standard error of the best.
         reach = _reach(front, budget, 2 * (MOST_ERROR_GROWTH * error + MOST_ACCURACY_GIVEN_UP))
         front.descend(max(round(2 * options.effort), 1), reach)
-        points = _candidates(front, front.points)
+        points = _candidates(front, {})
         usable, rivals = allowed(list(points), budget), []
         if options.connections is None and _fall_short(usable, error, budget):
             progress.say("Tables fall short on this data, so weight connections are tried too.")
-            rivals.append(_judged(front, fit_weights(dataset, options, budget, core, progress)))
+            rival = fit_weights(dataset, options, budget, core, progress)
+            rivals.append(candidate(rival, bare_estimate(rival).luts, front.judged_rows))
             if not usable:
                 return rivals[0].model
         if (chosen := choose([*points, *rivals], budget)) in rivals:
@@ -93,7 +96,7 @@ def fit_tables(
         first = points[chosen]
         smaller = [point for point in front.points if point.cost < 0.85 * first.cost]
         front.refine([*smaller[-1:], first])
-        points = {chosen: first} | _candidates(front, front.points)
+        points = {chosen: first} | _candidates(front, points)
         if (chosen := choose([*points, *rivals], budget)) in rivals:
             return chosen.model
         return _final(front, {chosen: points[chosen]}, budget)[0].model
@@ -111,7 +114,8 @@ def _fall_short(candidates: list[Candidate], teacher_error: float, budget: Budge
 
 def _final(front: Front, points: dict[Candidate, Point], budget: Budget) -> list[Candidate]:
     """Each after its last fit, unless that breaks a limit. Scores stay those from before it."""
-    finals = [_judged(front, model) for model in front.final_models(list(points.values()))]
+    finished = front.finished(list(points.values()))
+    finals = [candidate(front.examiner.model(p.draft), p.luts, front.judged_rows) for p in finished]
     return [
         replace(final, errors=before.errors, score=before.score)
         if allowed([final], budget)
@@ -139,8 +143,11 @@ def fit_front(
             )
         spare = FRONT_END * front.examiner.constant_regret()
 
+        found: dict[Candidate, Point] = {}
+
         def spread() -> dict[Candidate, Point]:
-            found = _candidates(front, front.points)
+            nonlocal found
+            found = _candidates(front, found)
             usable = {found[each].draft: each for each in allowed(list(found), budget)}
             if not usable:
                 raise none_allowed(list(found))

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from casper_hw.data.dataset import Dataset
-from casper_hw.model import Model
 from casper_hw.network.structure import towers_of
 from casper_hw.options import CoreOptions, TrainOptions
 from casper_hw.progress import Progress
@@ -82,7 +81,7 @@ class Front:
         work = partial(runs.refinement, self.examiner, self._recipe, REFINING_WORK * self.effort)
         self._add(self._each("Refining", work, points))
 
-    def final_models(self, points: list[Point]) -> list[Model]:
+    def finished(self, points: list[Point]) -> list[Point]:
         """Each point after a last fit, which learns from the validation rows as well."""
         examiner = self.examiner
         # With nothing to learn, it could only memorise them, and hide that from the final check.
@@ -93,7 +92,7 @@ class Front:
             )
             examiner = replace(examiner, course=course)
         work = partial(runs.finish, examiner, self._recipe, min(self.effort, 1))
-        return [examiner.model(point.draft) for point in self._each("Last fit", work, points)]
+        return self._each("Last fit", work, points)
 
     def _add(self, found: list[list[Point]]) -> None:
         self.points = front_of(itertools.chain(self.points, *found))

@@ -1,4 +1,7 @@
-"""The compiled passes over a table network, on blocks of rows laid along the last axis."""
+"""The compiled passes over a table network, on blocks of rows laid along the last axis.
+
+A block has a multiple of `LANES` rows, and a table's `MOST_ENTRIES` fill one set of lanes.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,13 +10,17 @@ import numpy as np
 from numba import njit
 
 from casper_hw.arrays import Floats, Integers
-from casper_hw.tables.draft import CODE_BITS, MOST_ENTRIES, MOST_TAPS, Loss
+from casper_hw.network.lanes import LANES, load, look_up, store
+from casper_hw.tables.draft import CODE_BITS, MOST_BITS, MOST_ENTRIES, MOST_TAPS, Loss
 
 # No flag lets the compiler regroup arithmetic, or cached and fresh code would round differently.
-kernel: Callable[[Any], Any] = njit(
-    cache=True, fastmath={"nnan", "ninf", "nsz"}, error_model="numpy", nogil=True
-)
+# Nothing allocates, as counting references to arrays would take longer than the sums.
+_FLAGS = {"fastmath": {"nnan", "ninf", "nsz"}, "error_model": "numpy", "_nrt": False}
+kernel: Callable[[Any], Any] = njit(cache=True, nogil=True, **_FLAGS)
+step: Callable[[Any], Any] = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_FLAGS)
 F: Any = np.float32  # a bare number would widen the kernels' arithmetic to float64
+# Rows take turns among so many sets of sums, so that those in one cell do not wait for each other.
+TALLIES = 4
 
 
 class Wiring(NamedTuple):
@@ -38,22 +45,39 @@ class Block(NamedTuple):
     indices: Integers
 
 
-@kernel
+def _neighbours(reach: int) -> Integers:
+    """The cells that are `reach` before and after each cell along an axis, or else at its ends.
+
+    The result is (the axis's bits, the bits of later axes, 2, cells).
+    """
+    bits, below, cells = np.ogrid[: MOST_BITS + 1, : MOST_BITS + 1, :MOST_ENTRIES]
+    last = (1 << bits) - 1
+    place = cells >> below & last
+    steps = -np.minimum(place, reach), np.minimum(last - place, reach)
+    return np.stack([(cells + (step << below)) % MOST_ENTRIES for step in steps], 2).astype(np.uint8)
+
+
+ADJACENT = _neighbours(1)
+# A slope along a fine axis is taken over more cells, as single steps there are mostly noise.
+_SLOPE_ENDS = np.concatenate([ADJACENT[:5], _neighbours(2)[5:]])
+_CELL_DISTANCES = np.maximum(np.diff(_SLOPE_ENDS.astype(F), axis=2)[:, :, 0], 1)
+
+
+@step
 def address(codes: Integers, sources: Integers, bits: Integers, index: Integers) -> None:
     first, second, third = codes[sources[0]], codes[sources[1]], codes[sources[2]]
-    drop = (CODE_BITS - bits[0]) & 15, (CODE_BITS - bits[1]) & 15, (CODE_BITS - bits[2]) & 15
-    rise = (bits[1] + bits[2]) & 7, bits[2] & 7
-    for row in range(len(index)):
-        index[row] = (
-            (first[row] >> drop[0] << rise[0])
-            | (second[row] >> drop[1] << rise[1])
-            | (third[row] >> drop[2])
-        )
+    # A tap with no bits shifts by a whole byte, which one shift cannot do.
+    drop = CODE_BITS - 1 - bits[0], CODE_BITS - 1 - bits[1], CODE_BITS - 1 - bits[2]
+    rise = bits[1], bits[2]
+    for part in range(len(index) // LANES):
+        places = load(first, part) >> 1 >> drop[0]
+        places = places << rise[0] | load(second, part) >> 1 >> drop[1]
+        store(index, part, places << rise[1] | load(third, part) >> 1 >> drop[2])
 
 
-@kernel
+@step
 def encode(sums: Floats, width: int, codes: Integers) -> None:
-    highest, align = F((1 << width) - 1), F(2.0 ** (CODE_BITS - width))
+    highest, align = F((1 << width) - 1), F((1 << CODE_BITS) / (1 << width))
     for row in range(len(sums)):
         codes[row] = np.int32(min(max(np.floor(sums[row] + F(0.5)), F(0)), highest) * align)
 
@@ -64,15 +88,15 @@ def forward(wiring: Wiring, entries: Floats, biases: Floats, block: Block) -> No
         sums = block.sums[node]
         sums[:] = biases[node]
         for link in range(wiring.first[node], wiring.first[node + 1]):
-            index, table = block.indices[link], entries[link]
+            index, table = block.indices[link], load(entries, link)
             address(block.codes, wiring.sources[link], wiring.bits[link], index)
-            for row in range(len(sums)):
-                sums[row] += table[index[row]]
+            for part in range(len(sums) // LANES):
+                store(sums, part, load(sums, part) + look_up(table, load(index, part)))
         if node < wiring.first_output:
             encode(sums, wiring.widths[node], block.codes[node])
 
 
-@kernel
+@step
 def _decay(x: float) -> float:
     """exp(-x) for x >= 0, as (1 - x/1024)**1024, which vectorises where exp does not."""
     value: float = F(1) - min(x, F(40)) * F(1 / 1024)
@@ -111,43 +135,47 @@ def respond(loss: int, sums: Floats, scale: float, answers: Floats, partitions: 
             odds[row] /= total[row]
 
 
-@kernel
-def _slopes(table: Floats, bits: Integers, axis: int, width: int, slopes: Floats) -> None:
+@step
+def _slopes(table: Any, bits: int, below: int, width: int) -> Any:
     """The table's rise along one axis for each last bit of its source, by central differences."""
-    below = 0
-    for later in range(axis + 1, MOST_TAPS):
-        below += bits[later]
-    last = (1 << bits[axis]) - 1
-    reach = 2 if bits[axis] >= 5 else 1
-    per_code = F(2.0 ** (bits[axis] - width))
-    for cell in range(1 << (bits[0] + bits[1] + bits[2])):
-        place = cell >> below & last
-        down, up = min(place, reach), min(last - place, reach)
-        rise = table[cell + (up << below)] - table[cell - (down << below)]
-        slopes[cell] = rise * per_code / F(up + down)
+    ends = _SLOPE_ENDS[bits, below]
+    rise = look_up(table, load(ends, 1)) - look_up(table, load(ends, 0))
+    return rise * F((1 << bits + below) / (1 << width)) / load(_CELL_DISTANCES[bits], below)
 
 
 @kernel
-def backward(wiring: Wiring, entries: Floats, block: Block, by_entry: Floats) -> None:
-    """Carry the outputs' gradients to every node, and add them up for every entry."""
-    block.gradients[wiring.inputs : wiring.first_output] = 0
-    by_entry[:] = 0
-    slopes = np.empty(MOST_ENTRIES, F)
-    for node in range(len(wiring.widths) - 1, wiring.inputs - 1, -1):
+def backward(wiring: Wiring, entries: Floats, block: Block) -> None:
+    """Carry the outputs' gradients to every coder and hidden neuron."""
+    for node in range(wiring.inputs, wiring.first_output):
+        block.gradients[node] = 0
+    for node in range(len(wiring.widths) - 1, wiring.first_hidden - 1, -1):
         gradients, sums = block.gradients[node], block.sums[node]
-        if wiring.first_hidden <= node < wiring.first_output:
+        if node < wiring.first_output:
             # A sum can outgrow its word between two choices of width. There it has no effect.
             highest = F((1 << wiring.widths[node]) - 0.5)
             for row in range(len(sums)):
                 gradients[row] *= F((sums[row] >= F(-0.5)) & (sums[row] <= highest))
         for link in range(wiring.first[node], wiring.first[node + 1]):
-            index, totals = block.indices[link], by_entry[link]
-            for row in range(len(index)):
-                totals[index[row]] += gradients[row]
-            for axis in range(MOST_TAPS):
-                source = wiring.sources[link, axis]
+            index, below = block.indices[link], 0
+            for axis in range(MOST_TAPS - 1, -1, -1):
+                source, bits = wiring.sources[link, axis], wiring.bits[link, axis]
                 if source >= wiring.inputs:
-                    _slopes(entries[link], wiring.bits[link], axis, wiring.widths[source], slopes)
+                    slopes = _slopes(load(entries, link), bits, below, wiring.widths[source])
                     passed = block.gradients[source]
-                    for row in range(len(index)):
-                        passed[row] += slopes[index[row]] * gradients[row]
+                    for part in range(len(index) // LANES):
+                        share = look_up(slopes, load(index, part)) * load(gradients, part)
+                        store(passed, part, load(passed, part) + share)
+                below += bits
+
+
+@step
+def entry_gradients(index: Integers, gradients: Floats, tallies: Floats) -> Any:
+    """The total of the rows' gradients in each cell of a table."""
+    tallies[:] = 0
+    for group in range(len(index) // TALLIES):
+        for copy in range(TALLIES):
+            tallies[copy, index[TALLIES * group + copy]] += gradients[TALLIES * group + copy]
+    totals = load(tallies, 0)
+    for copy in range(1, TALLIES):
+        totals = totals + load(tallies, copy)
+    return totals

@@ -1,11 +1,11 @@
 """A draft laid out in flat arrays, as the kernels take it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from casper_hw.arrays import Floats, Integers
+from casper_hw.arrays import Floats, Integers, aligned_zeros
+from casper_hw.network.lanes import LANES
 from casper_hw.tables.draft import MOST_ENTRIES, Draft, Kind, Link, rounded, tap_arrays
 from casper_hw.tables.kernels import Block, F, Wiring, forward
 
@@ -18,10 +18,14 @@ class Packed:
     biases: Floats
 
     def block(self, rows: int) -> Block:
-        by_node = (len(self.biases), rows)
-        indices: Any = np.empty((len(self.links), rows), np.uint8)
+        if rows % LANES:
+            raise ValueError(f"A block must have a multiple of {LANES} rows, not {rows}")
+        by_node, by_link = (len(self.biases), rows), (len(self.links), rows)
         return Block(
-            np.empty(by_node, np.uint8), np.empty(by_node, F), np.empty(by_node, F), indices
+            codes=aligned_zeros(by_node, np.uint8),
+            sums=aligned_zeros(by_node, F),
+            gradients=aligned_zeros(by_node, F),
+            indices=aligned_zeros(by_link, np.uint8),
         )
 
     def run(self, codes: Integers, *, exact: bool) -> Block:
@@ -41,7 +45,7 @@ def pack(draft: Draft, *, unread: bool = True) -> Packed:
         for node, read in zip(draft.nodes, is_read, strict=True)
     ]
     links = [link for own in owned for link in own]
-    entries = np.zeros((len(links), MOST_ENTRIES), F)
+    entries = aligned_zeros((len(links), MOST_ENTRIES), F)
     for row, link in zip(entries, links, strict=True):
         row[: link.entries.size] = link.entries.ravel()
     wiring = Wiring(

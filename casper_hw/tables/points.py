@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from casper_hw.arrays import Floats
 from casper_hw.data.schema import Schema
 from casper_hw.model import Model
-from casper_hw.netlist.estimate import estimate
+from casper_hw.netlist.estimate import Estimate, estimate
 from casper_hw.options import CoreOptions
 from casper_hw.tables.course import Course
 from casper_hw.tables.draft import Draft, Loss
@@ -49,6 +49,13 @@ def ranks(schema: Schema, core: CoreOptions) -> bool:
     return len(schema.labels) == 2 and (core.scores or core.loadable == "threshold")
 
 
+def bare_estimate(model: Model) -> Estimate:
+    """Registers and buses are the same for all, and would only blur a comparison."""
+    core = model.core
+    bare = CoreOptions(stages=0, device=core.device, summing=core.summing, scores=core.scores)
+    return estimate(replace(model, core=bare))
+
+
 @dataclass(frozen=True)
 class Examiner:
     course: Course
@@ -65,11 +72,7 @@ class Examiner:
         regret, keeps_every_class = _regret(draft.loss, sums * draft.scale, exam)
         if ranks(self.course.frame.schema, self.core):
             regret = loss / 2  # near the boundary, about the regret that such a loss brings
-        # Registers and buses are the same for all, and would only blur the comparison.
-        bare = CoreOptions(
-            stages=0, device=self.core.device, summing=self.core.summing, scores=self.core.scores
-        )
-        size = estimate(replace(self.model(draft), core=bare))
+        size = bare_estimate(self.model(draft))
         return Point(draft, price, size.luts, size.delay_ps, regret, loss, keeps_every_class)
 
     def constant_regret(self) -> float:

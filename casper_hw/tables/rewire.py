@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from casper_hw.arrays import Floats, Integers
+from casper_hw.network.lanes import LANES
 from casper_hw.tables.draft import MOST_TAPS, Draft, Kind, Link, Taps, tap_arrays
 from casper_hw.tables.kernels import F
 from casper_hw.tables.recipe import Recipe
@@ -77,12 +78,13 @@ class _Neuron:
         need = curvatures / (curvatures.mean() + 1e-30) + size / (size.mean() + 1e-30)
         chance = np.minimum(need * F(ROWS_KEPT), 1)
         rows = np.flatnonzero(rng.random(len(chance), dtype=F) < chance)
+        # Rows of no weight fill up the last lanes.
+        spare = 0, LANES - len(rows) % LANES
+        weights, rows = np.pad(1 / chance[rows], spare), np.pad(rows, spare)
         self.codes = survey.codes.take(rows, axis=1)
-        self.gradients = gradients[rows] / chance[rows]
+        self.gradients = gradients[rows] * weights
         # No row may ask for a move larger than the neuron could make.
-        self.curvatures = (
-            np.maximum(curvatures[rows], size[rows] / F(2 + self.node.span / 2)) / chance[rows]
-        )
+        self.curvatures = np.maximum(curvatures[rows], size[rows] / F(2 + self.node.span / 2)) * weights
         # What a table gains for each of its entries by fitting noise alone.
         self.luck = float(self.gradients @ self.gradients / (2 * self.curvatures.sum() + 1e-30))
         # What a change must gain, so that the best of many is not merely the luckiest.
@@ -107,14 +109,14 @@ class _Neuron:
     def improve(self, share: float) -> None:
         links = self.node.links
         kept = {link: self._refit(link) for link in links}
-        moves = [(-np.inf, [link], fit) for link, fit in kept.items() if not fit.link]
+        moves = [(-np.inf, [link], fit) for link, fit in kept.items() if not fit.taps]
         for old, choices in self._proposals(share):
             fit = self._fit(old, choices)
             moves.append((fit.cost + self.margin - sum(kept[link].cost for link in old), old, fit))
         # The survey is of the network as it was, so it can only be trusted for a few changes.
         changes = max(2, len(links) // 4)
         for loss, old, fit in sorted(moves, key=lambda move: move[0]):
-            fits = not fit.link or fit.link.address_bits <= self._budget(old)
+            fits = fit.address_bits <= self._budget(old)
             if changes and loss < 0 and fits and all(link in links for link in old):
                 self._apply(old, fit)
                 changes -= 1
@@ -144,7 +146,7 @@ class _Neuron:
         bases: list[Taps] = [(), *(((seed, min(3, int(self.widths[seed]))),) for seed in seeds)]
         discount = 1 if self.exact else NEWCOMER_PRICE
         fit = self._fit([], self._extended(bases, self._budget([])), discount)
-        if fit.link and fit.cost + self.luck * fit.link.entries.size + self.margin < 0:
+        if fit.taps and fit.cost + self.luck * 2**fit.address_bits + self.margin < 0:
             self._apply([], fit)
 
     def _budget(self, old: list[Link]) -> int:
@@ -209,9 +211,10 @@ class _Neuron:
         for link in old:
             self.node.links.remove(link)
             change -= self.terms[link]
-        if fit.link:
-            self.node.links.append(fit.link)
-            self.terms[fit.link] = self._term(fit.link)
-            change += self.terms[fit.link]
+        if fit.taps:
+            new = fit.link()
+            self.node.links.append(new)
+            self.terms[new] = self._term(new)
+            change += self.terms[new]
         self.node.bias += fit.offset
         self.gradients += self.curvatures * change

@@ -8,6 +8,7 @@ from casper_hw.arrays import Floats, Integers
 from casper_hw.data.schema import Schema
 
 MOST_FLAGS = 32
+BINS = 255
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,20 @@ class Space:
         )
         return cls(schema, np.quantile(codes, np.linspace(0, 1, 201), axis=0).T, common)
 
-    def points(self, codes: Integers) -> Floats:
+    def points(self, codes: Integers, *, binned: bool = False) -> Floats:
+        """If `binned`, a number is only its rank, on a scale of `BINS` steps."""
         axes = []
-        for quantiles, common, own in zip(self.quantiles, self.common, codes.T, strict=True):
+        for quantiles, common, own in zip(self.quantiles, self.common, codes.T.copy(), strict=True):
             axes += [own == code for code in common]
             if 0 < len(common) < MOST_FLAGS:
                 continue
             levels, first, count = np.unique(quantiles, return_index=True, return_counts=True)
             ranks = (first + count / 2) / len(quantiles) - 0.5
+            rank = np.interp(own, levels, ranks)
+            if binned:
+                axes.append(np.floor(BINS * (rank + 0.5)))
+                continue
             bulk = quantiles[3:-3]
             scores = np.clip((own - bulk.mean()) / (bulk.std() or 1), -6, 6)
-            axes += [0.7 * scores, 2.4 * np.interp(own, levels, ranks)]
+            axes += [0.7 * scores, 2.4 * rank]
         return np.array(axes, dtype=np.float32).T.copy()

@@ -53,8 +53,7 @@ def survey(draft: Draft, sample: Sample, rng: np.random.Generator, *, exact: boo
 
     def carried_back(by_output: Floats) -> Floats:
         block.gradients[outputs] = by_output * F(draft.scale)
-        backward(packed.wiring, packed.entries, block, np.empty_like(packed.entries))
-        block.gradients[: packed.wiring.inputs] = 0
+        backward(packed.wiring, packed.entries, block)
         return block.gradients.copy()
 
     gradients = carried_back((answers - sample.targets) * shares)

@@ -1,12 +1,14 @@
 """The best integer table on given taps, under a quadratic model of the loss."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from casper_hw.arrays import Floats, Integers
-from casper_hw.tables.draft import MOST_ENTRIES, Link
-from casper_hw.tables.kernels import F, address, kernel
+from casper_hw.network.lanes import LANES, add_pair, load, store, total
+from casper_hw.tables.draft import MOST_ENTRIES, Link, Taps
+from casper_hw.tables.kernels import TALLIES, F, address, kernel, step
 
 MOST_ENTRY_BITS = 9
 OFFSETS_TRIED = 16
@@ -14,11 +16,35 @@ OFFSETS_TRIED = 16
 
 @dataclass(frozen=True)
 class Fit:
-    """`link` plus `offset`, or the offset alone, changes loss and price together by `cost`."""
+    """A table plus `offset` or, with no taps, the offset alone. It changes loss and price by `cost`.
+
+    `cells` has each cell's best sum, and then the curvature that supports it (2, MOST_ENTRIES).
+    """
 
     cost: float
-    link: Link | None
     offset: float
+    taps: Taps
+    span: float
+    cells: Floats
+
+    @property
+    def address_bits(self) -> int:
+        return sum(bits for _, bits in self.taps)
+
+    def link(self) -> Link:
+        shape = [1 << bits for _, bits in self.taps]
+        ideal, support = self.cells[:, : 1 << self.address_bits].reshape(2, *shape)
+        return Link(self.taps, filled(np.clip(ideal - self.offset, 0, self.span), support), self.span)
+
+
+class _Room(NamedTuple):
+    """What the search works in. `pairs` has each row's pull and curvature side by side."""
+
+    pairs: Floats
+    index: Integers
+    tallies: Floats
+    cells: Floats
+    attempts: Floats
 
 
 def best_fit(
@@ -32,28 +58,22 @@ def best_fit(
 ) -> Fit:
     """Minimise `sum(curvature * entry**2 / 2 - pull * entry) + price * entry bits + fee`.
 
-    `sources`, `bits`, `fees` and `prices` have a row for each choice of taps.
+    `sources`, `bits`, `fees` and `prices` have a row for each choice of taps. There must be a
+    multiple of `LANES` rows.
     """
-    cost, choice, span, offset, ideal, support = _search(
-        codes,
-        pulls,
-        curvatures,
-        curvatures.sum() + F(1e-30),
-        pulls.sum(),
-        sources,
-        bits,
-        fees,
-        prices,
+    room = _Room(
+        pairs=np.empty((len(pulls), 2), F),
+        index=np.empty_like(codes[0]),
+        tallies=np.empty((TALLIES * MOST_ENTRIES, 2), F),
+        cells=np.empty((2, MOST_ENTRIES), F),
+        attempts=np.empty((3, OFFSETS_TRIED), F),
     )
-    if not span:
-        return Fit(cost, None, offset)
-    taps = tuple(
-        tap for tap in zip(sources[choice].tolist(), bits[choice].tolist(), strict=True) if tap[1]
+    cells = np.zeros_like(room.cells)
+    cost, (choice, span, offset) = _search(
+        codes, pulls, curvatures, sources, bits, fees, prices, room, cells
     )
-    shape = [1 << tap_bits for _, tap_bits in taps]
-    cells = int(np.prod(shape))
-    entries = np.clip(ideal[:cells] - offset, 0, span).reshape(shape)
-    return Fit(cost, Link(taps, filled(entries, support[:cells].reshape(shape)), span), offset)
+    taps = zip(sources[choice].tolist(), bits[choice].tolist(), strict=True)
+    return Fit(cost, offset, tuple(tap for tap in taps if span and tap[1]), span, cells)
 
 
 def filled(entries: Floats, support: Floats) -> Floats:
@@ -68,44 +88,41 @@ def filled(entries: Floats, support: Floats) -> Floats:
     return np.linalg.solve(system, trust * entries.ravel()).reshape(entries.shape).astype(F)
 
 
-@kernel
-def _rounding_losses(
-    ideal: Floats, support: Floats, span: float, offsets: Floats, losses: Floats
-) -> None:
+@step
+def _rounding_losses(cells: Floats, span: float, attempts: Floats) -> None:
     """Move each offset to the best one near it, and give the loss from rounding and clipping."""
-    pulls, total = np.zeros(OFFSETS_TRIED, F), F(0)
-    losses[:] = 0
+    offsets, pulls, losses = attempts[0], attempts[1], attempts[2]
+    pulls[:], losses[:], total_weight = 0, 0, F(0)
     for cell in range(MOST_ENTRIES):
-        weight, entry = support[cell], ideal[cell]
+        entry, weight = cells[0, cell], cells[1, cell]
         if weight:
-            total += weight
+            total_weight += weight
             for attempt in range(OFFSETS_TRIED):
                 wanted = entry - offsets[attempt]
                 miss = wanted - min(max(np.floor(wanted + F(0.5)), F(0)), span)
                 pulls[attempt] += weight * miss
                 losses[attempt] += weight * miss * miss
     for attempt in range(OFFSETS_TRIED):
-        losses[attempt] = (losses[attempt] - pulls[attempt] ** 2 / total) / 2
-        offsets[attempt] += pulls[attempt] / total
+        losses[attempt] = (losses[attempt] - pulls[attempt] * pulls[attempt] / total_weight) / F(2)
+        offsets[attempt] += pulls[attempt] / total_weight
 
 
-@kernel
-def _ideal_entries(
-    index: Integers, pulls: Floats, curvatures: Floats, mean: float, ideal: Floats, support: Floats
-) -> float:
-    """Fill in each cell's best entry, less `mean`, and its curvature. Returns twice the gain."""
-    # Two sets of sums, so that rows in one cell do not wait for each other.
-    sums = np.zeros((2, MOST_ENTRIES, 2), F)
-    for row in range(len(index)):
-        sums[row & 1, index[row], 0] += pulls[row] - mean * curvatures[row]
-        sums[row & 1, index[row], 1] += curvatures[row]
+@step
+def _ideal_entries(index: Integers, pairs: Floats, tallies: Floats, cells: Floats) -> float:
+    """Fill in each cell's best entry and its curvature. Returns twice the gain."""
+    tallies[:] = 0
+    for group in range(len(index) // TALLIES):
+        for copy in range(TALLIES):
+            row = TALLIES * group + copy
+            add_pair(tallies[copy * MOST_ENTRIES :], index[row], pairs, row)
     for cell in range(MOST_ENTRIES):
-        support[cell] = sums[0, cell, 1] + sums[1, cell, 1]
-    ridge = support.sum() * F(1e-4) + F(1e-30)
-    explained: float = F(0)
-    for cell in range(MOST_ENTRIES):
-        ideal[cell] = (sums[0, cell, 0] + sums[1, cell, 0]) / (support[cell] + ridge)
-        explained += support[cell] * ideal[cell] * ideal[cell]
+        for copy in range(1, TALLIES):
+            add_pair(tallies, cell, tallies, copy * MOST_ENTRIES + cell)
+        cells[0, cell], cells[1, cell] = tallies[cell, 0], tallies[cell, 1]
+    support = load(cells, 1)
+    ideal = load(cells, 0) / (support + (total(support) * F(1e-4) + F(1e-30)))
+    store(cells, 0, ideal)
+    explained: float = total(support * ideal * ideal)
     return explained
 
 
@@ -114,38 +131,43 @@ def _search(
     codes: Integers,
     pulls: Floats,
     curvatures: Floats,
-    total: float,
-    total_pull: float,
     sources: Integers,
     bits: Integers,
     fees: Floats,
     prices: Floats,
-) -> tuple[float, int, float, float, Floats, Floats]:
-    mean = total_pull / total
-    level = -0.5 * total * mean * mean
-    best = (level, 0, 0.0, float(mean))
-    best_ideal, best_support = np.zeros(MOST_ENTRIES, F), np.zeros(MOST_ENTRIES, F)
-    ideal, support = np.empty(MOST_ENTRIES, F), np.empty(MOST_ENTRIES, F)
-    offsets, losses = np.empty(OFFSETS_TRIED, F), np.empty(OFFSETS_TRIED, F)
-    index = np.empty(len(pulls), np.uint8)
-    for choice, price in enumerate(prices):
+    room: _Room,
+    best_cells: Floats,
+) -> tuple[float, tuple[int, float, float]]:
+    pairs, index, tallies, cells, attempts = room
+    weight, pull = F(1e-30), F(0)
+    for part in range(len(pulls) // LANES):
+        weight += total(load(curvatures, part))
+        pull += total(load(pulls, part))
+    mean = pull / weight
+    for row in range(len(pulls)):
+        pairs[row, 0], pairs[row, 1] = pulls[row] - mean * curvatures[row], curvatures[row]
+    level = -0.5 * weight * mean * mean
+    least, best = level, (0, F(0), mean)
+    offsets, losses = attempts[0], attempts[2]
+    for choice in range(len(prices)):
+        price = prices[choice]
         address(codes, sources[choice], bits[choice], index)
-        explained = _ideal_entries(index, pulls, curvatures, mean, ideal, support)
+        explained = _ideal_entries(index, pairs, tallies, cells)
         unrounded = level - explained / 2 + fees[choice]
-        spread = np.sqrt(explained / total)
+        spread = np.sqrt(explained / weight)
         for entry_bits in range(max(1, int(np.log2(spread + 1e-9))), MOST_ENTRY_BITS + 1):
-            if unrounded + price * entry_bits >= best[0]:
+            if unrounded + price * entry_bits >= least:
                 break
             span = F((1 << entry_bits) - 1)
             reach = F(0.5) + min(spread, span / 2)
             for attempt in range(OFFSETS_TRIED):
                 offsets[attempt] = reach * F((2 * attempt + 1) / OFFSETS_TRIED - 1) - span / 2
             for _ in range(2):
-                _rounding_losses(ideal, support, span, offsets, losses)
-            least = losses.argmin()
-            cost = unrounded + price * entry_bits + losses[least]
-            if cost < best[0]:
-                best = (cost, choice, float(span), float(offsets[least] + mean))
-                for cell in range(MOST_ENTRIES):
-                    best_ideal[cell], best_support[cell] = ideal[cell] + mean, support[cell]
-    return best[0], best[1], best[2], best[3], best_ideal, best_support
+                _rounding_losses(cells, span, attempts)
+            for attempt in range(OFFSETS_TRIED):
+                cost = unrounded + price * entry_bits + losses[attempt]
+                if cost < least:
+                    least, best = cost, (choice, span, offsets[attempt] + mean)
+                    store(best_cells, 0, load(cells, 0) + mean)
+                    store(best_cells, 1, load(cells, 1))
+    return least, best

@@ -29,7 +29,10 @@ def opinions(
     The answers are a probability for each class, or values in the units of `rows`.
     """
     members = _members(space.schema, len(rows), min(effort, 1), seed)
-    boosted, forest, *perceptrons = executor.map(partial(_opinion, space, rows, asked), members)
+    # With more distinct values than bins, boosted trees take longer to bin weighted rows than to fit.
+    binned = [member is members[0] for member in members]
+    work = partial(_opinion, space, rows, asked)
+    boosted, forest, *perceptrons = executor.map(work, members, binned)
     return np.array([boosted, forest, np.mean(perceptrons, axis=0)], dtype=np.float32)
 
 
@@ -42,19 +45,19 @@ def trust(held_out: Floats, wanted: Floats) -> Floats:
     return evened
 
 
-def _opinion(space: Space, rows: Rows, asked: Integers, member: Any) -> Floats:
-    schema = space.schema
+def _opinion(space: Space, rows: Rows, asked: Integers, member: Any, binned: bool) -> Floats:
+    schema, points = space.schema, partial(space.points, binned=binned)
     targets = rows.targets if schema.labels else rows.targets.astype(np.float32)
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
         member.fit(
-            space.points(rows.codes),
+            points(rows.codes),
             targets if schema.outputs > 1 else targets.ravel(),
             sample_weight=rows.weights.astype(np.float32),
         )
     if not schema.labels:
-        return np.reshape(member.predict(space.points(asked)), (len(asked), -1))
+        return np.reshape(member.predict(points(asked)), (len(asked), -1))
     answers = np.zeros((len(asked), len(schema.labels)), np.float32)
-    answers[:, member.classes_] = member.predict_proba(space.points(asked))
+    answers[:, member.classes_] = member.predict_proba(points(asked))
     return answers
 
 
@@ -65,7 +68,7 @@ def _members(schema: Schema, rows: int, effort: float, seed: int) -> list[Any]:
     boosting = {
         "max_iter": rounds,
         "learning_rate": float(np.clip(12 / rounds, 0.05, 0.25)),
-        "max_features": 0.4,
+        "max_features": 0.6,
         "min_samples_leaf": int(np.clip(rows // 100, 2, 15)),
         "l2_regularization": 1.0,
         "early_stopping": False,

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from numba import njit
 
-from casper_hw.tables.draft import Draft, Kind, Link, Loss, Node, tap_arrays
-from casper_hw.tables.kernels import backward
+from casper_hw.network.lanes import store
+from casper_hw.tables.draft import MOST_ENTRIES, Draft, Kind, Link, Loss, Node, tap_arrays
+from casper_hw.tables.kernels import TALLIES, entry_gradients
 from casper_hw.tables.lessons import Sample
 from casper_hw.tables.packed import pack
 from casper_hw.tables.polish import polish
@@ -16,6 +18,12 @@ def exact_loss(draft, sample):
     packed = pack(draft)
     sums = packed.run(sample.codes, exact=True).sums[packed.wiring.first_output :]
     return excess_loss(draft.loss, answers_of(draft.loss, sums, draft.scale), sample)
+
+
+@njit
+def tallied(index, gradients, tallies):
+    store(tallies, 0, entry_gradients(index, gradients, tallies))
+    return tallies[0]
 
 
 def test_probabilities_are_the_softmax():
@@ -35,18 +43,17 @@ def test_gradients_of_output_entries_are_the_numerical_ones(front):
         block = packed.run(exam.codes, exact=False)
         return block, answers_of(draft.loss, block.sums[outputs], draft.scale)
 
-    by_entry = np.empty_like(packed.entries)
     cell = np.bincount(run()[0].indices[-1]).argmax()
     # Away from the trained value, where the gradient would be near zero.
     packed.entries[-1, cell] += 1 / draft.scale
     block, answers = run()
-    block.gradients[outputs] = (answers - exam.targets) * exam.weights * draft.scale
-    backward(packed.wiring, packed.entries, block, by_entry)
+    gradients = (answers - exam.targets)[-1] * exam.weights * np.float32(draft.scale)
+    by_entry = tallied(block.indices[-1], gradients, np.empty((TALLIES, MOST_ENTRIES), np.float32))
     step, losses = 0.05 / draft.scale, []
     for move in (step, -2 * step):
         packed.entries[-1, cell] += move
         losses.append(excess_loss(draft.loss, run()[1], exam) * len(exam.weights))
-    assert by_entry[-1, cell] == pytest.approx((losses[0] - losses[1]) / (2 * step), rel=0.03)
+    assert by_entry[cell] == pytest.approx((losses[0] - losses[1]) / (2 * step), rel=0.03)
 
 
 def test_gradients_pass_through_each_tap_of_a_reader():
@@ -62,9 +69,9 @@ def test_gradients_pass_through_each_tap_of_a_reader():
     ]
     draft, codes = (
         Draft(nodes, Loss.SQUARED, 1.0),
-        rng.integers(256, size=(1, 300)).astype(np.uint8),
+        rng.integers(256, size=(1, 320)).astype(np.uint8),
     )
-    sample = Sample(codes, rng.normal(size=(1, 300)).astype(np.float32), np.ones(300, np.float32))
+    sample = Sample(codes, rng.normal(size=(1, 320)).astype(np.float32), np.ones(320, np.float32))
     gradients = survey(draft, sample, rng, exact=True).gradients
     for number in (1, 2):
         losses = []
@@ -90,7 +97,7 @@ def test_polishing_mends_spoiled_entries(front):
 
 def planted(price):
     rng = np.random.default_rng(0)
-    codes = rng.integers(256, size=(4, 4000)).astype(np.uint8)
+    codes = rng.integers(256, size=(4, 4032)).astype(np.uint8)
     table = rng.integers(4, size=(8, 4))
     wanted = (table[codes[1] >> 5, codes[3] >> 6] + 7.25).astype(np.float32)
     choices = [((a, 3), (b, 2)) for a in range(4) for b in range(4) if a != b]
@@ -102,14 +109,14 @@ def planted(price):
 
 def test_a_planted_table_is_found_with_its_taps_and_its_bits():
     table, fit = planted(price=10.0)
-    assert (fit.link.taps, fit.link.span) == (((1, 3), (3, 2)), 3)
-    assert np.array_equal(fit.link.rounded(), table)
+    assert (fit.taps, fit.span) == (((1, 3), (3, 2)), 3)
+    assert np.array_equal(fit.link().rounded(), table)
     assert fit.offset == pytest.approx(7.25, abs=0.02)
 
 
 def test_a_table_that_is_not_worth_its_price_becomes_a_constant():
     table, fit = planted(price=1e5)
-    assert fit.link is None
+    assert fit.taps == ()
     assert fit.offset == pytest.approx(table.mean() + 7.25, abs=0.1)
 
 
