@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from casper_hw import scoring
@@ -95,9 +96,8 @@ def main():
     paths, seeds = zip(
         *product(sorted(args.folder.glob("*.train.csv")), range(args.seeds)), strict=True
     )
-    with open_workers(None) as workers:
-        results = workers.executor.map(worth, paths, seeds, [args.effort] * len(paths))
-        table = pd.DataFrame([row for rows in results for row in rows])
+    runs = (delayed(worth)(*run, args.effort) for run in zip(paths, seeds, strict=True))
+    table = pd.DataFrame([row for rows in Parallel(n_jobs=-1)(runs) for row in rows])
     logs = table.assign(ratio=np.log(table.ratio)).pivot_table(
         "ratio", "lever", "set", margins=True, sort=False
     )

@@ -15,11 +15,13 @@ def can_permute() -> bool:
 
 
 def permuted(builder: Any, lower: Any, upper: Any, places: Any) -> Any:
-    """The entries of two registers at the low bits of `places`. All three are 16 or 32 bits wide."""
+    """The entries of two registers at the low bits of `places`. Lanes have 16 or 32 bits."""
     words = places.type
     name = {16: "hi", 32: "d"}[words.element.width]
     permute = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(words, [words] * 3), f"llvm.x86.avx512.vpermi2var.{name}.512"
+        builder.module,
+        ir.FunctionType(words, [words] * 3),
+        f"llvm.x86.avx512.vpermi2var.{name}.512",
     )
     operands = builder.bitcast(lower, words), places, builder.bitcast(upper, words)
     return builder.bitcast(builder.call(permute, operands), lower.type)

@@ -1,6 +1,6 @@
 """Where independent pieces of work run: in this process, on local cores, or on a Dask cluster."""
 
-import multiprocessing
+import multiprocessing.resource_tracker
 import os
 import signal
 import threading
@@ -9,11 +9,8 @@ from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExec
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
-
-from threadpoolctl import threadpool_limits
 
 from casper_hw.errors import InputError, ToolError
 
@@ -21,6 +18,13 @@ Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 60
+_CHILD_VARIABLES = {
+    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")},
+    # A signal.py in the user's folder must not stand in for Python's own.
+    "PYTHONSAFEPATH": "1",
+    # After a SIGKILL, a tracker frees the pool's locks. That needs no warning.
+    "PYTHONWARNINGS": "ignore:resource_tracker",
+}
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,8 @@ class _Pool(ProcessPoolExecutor):
         # Workers start here and inherit the mask, so Ctrl-C reaches the parent alone.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            return super().submit(function, *args, **named)
+            with _environment_for_children():
+                return super().submit(function, *args, **named)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
@@ -85,8 +90,13 @@ class _Pool(ProcessPoolExecutor):
 @contextmanager
 def _processes(count: int) -> Iterator[Workers]:
     """Workers live while the parent holds its end of a pipe, which even SIGKILL makes it drop."""
-    _start_quiet_tracker()
-    context = multiprocessing.get_context("spawn")
+    from joblib.externals.loky.backend import get_context, resource_tracker
+
+    with _environment_for_children():
+        resource_tracker.ensure_running()
+        multiprocessing.resource_tracker.ensure_running()
+    # Unlike spawn, loky does not run the user's script again in each worker.
+    context = get_context("loky")
     workers_end, parents_end = context.Pipe(duplex=False)
     pool = _Pool(count, context, initializer=_start_worker, initargs=(workers_end,))
     try:
@@ -99,20 +109,21 @@ def _processes(count: int) -> Iterator[Workers]:
         workers_end.close()
 
 
-def _start_quiet_tracker() -> None:
-    """After a SIGKILL, Python's tracker frees the pool's locks. That needs no warning."""
-    usual = os.environ.get("PYTHONWARNINGS", "")
-    os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"
+@contextmanager
+def _environment_for_children() -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in _CHILD_VARIABLES}
+    os.environ.update(_CHILD_VARIABLES)
     try:
-        resource_tracker.ensure_running()
+        yield
     finally:
-        os.environ["PYTHONWARNINGS"] = usual
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 def _start_worker(lifeline: Connection) -> None:
-    for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
-        os.environ[f"{library}_NUM_THREADS"] = "1"
-    threadpool_limits(1)  # for the libraries that the main module has loaded already
     threading.Thread(target=_exit_when_closed, args=(lifeline,), daemon=True).start()
 
 

@@ -10,7 +10,17 @@ import pytest
 import casper_hw
 
 PACKAGE = Path(casper_hw.__file__).parent
-BASE = {"arrays", "cleanup", "errors", "options", "progress", "record", "text", "workers"}
+BASE = {
+    "arrays",
+    "cleanup",
+    "errors",
+    "options",
+    "permutes",
+    "progress",
+    "record",
+    "text",
+    "workers",
+}
 MODEL = BASE | {"data", "network", "fixed", "scoring", "model", "model_checks", "model_file"}
 SHARED = MODEL | {"compatible", "netlist", "papers.problems"}
 TRAINING = ["train", "quantise", "tables", "fit", "like", "predict"]

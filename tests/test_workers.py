@@ -73,3 +73,17 @@ def test_a_lost_scheduler_is_one_line(monkeypatch):
     ):
         cluster.close()
         workers.executor.submit(abs, 1).result()
+
+
+def test_workers_neither_rerun_a_script_nor_import_from_the_current_folder(tmp_path):
+    (tmp_path / "here").mkdir()
+    (tmp_path / "here" / "signal.py").write_text("raise SystemExit('the wrong signal.py')")
+    (tmp_path / "script.py").write_text(
+        "from casper_hw.workers import open_workers\n"
+        "with open_workers(2) as workers:\n"
+        "    print(*workers.executor.map(abs, [-1, -2]))\n"
+    )
+    ran = subprocess.run(
+        [sys.executable, "../script.py"], cwd=tmp_path / "here", capture_output=True, text=True
+    )
+    assert (ran.stdout, ran.stderr) == ("1 2\n", "")

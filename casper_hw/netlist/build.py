@@ -74,6 +74,6 @@ def build_netlist(model: Model) -> Netlist:
     scheduler = Scheduler(graph, fabric)
     latency = core.stages or scheduler.latency(period)
     shortest = scheduler.shortest_period(latency)
-    if core.clock_mhz is None or scheduler.latency(period) > latency:
+    if core.clock_mhz is None or core.stages:
         period = shortest
     return Netlist(graph, fabric, latency, period, scheduler)

@@ -154,7 +154,7 @@ def _from_registers(builder: Any, table: Any, places: Any) -> Any:
     for span in spans:
         index = builder.zext(_pick(builder, places, span), words)
         is_low = builder.icmp_unsigned("<", index, words([LANES // 2] * FOLDED))
-        low, high = (permuted(builder, *half, index) for half in (quarters[:2], quarters[2:]))
+        low, high = (permuted(builder, quarters[q], quarters[q + 1], index) for q in (0, 2))
         found.append(builder.select(is_low, low, high))
     return _joined(builder, _joined(builder, *found[:2]), _joined(builder, *found[2:]))
 
@@ -226,7 +226,9 @@ def load(_: Any, array: Any, row: Any) -> Any:
 @primitive
 def store(_: Any, array: Any, row: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _row(context, builder, signature.args, arguments, LANES), align=4)
+        builder.store(
+            arguments[2], _row(context, builder, signature.args, arguments, LANES), align=4
+        )
 
     return types.none(array, row, value), generate
 

@@ -35,7 +35,8 @@ class Shape(Record, frozen=True):
             place = np.interp(sums[source], knots, np.arange(len(knots)))
             below = place.astype(np.int64)
             above = np.minimum(below + 1, len(knots) - 1)
-            sides.append([(below, 1 - (place - below)), (above, place - below)])
+            # An axis of one knot has one side, so there are never more corners than values.
+            sides.append([(below, 1 - (place - below)), (above, place - below)][: len(knots)])
         total = np.zeros(len(sums[0]))
         for corner in itertools.product(*sides):
             indices, shares = zip(*corner, strict=True)

@@ -4,7 +4,6 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
 
 from casper_hw import scoring
 from casper_hw.arrays import Floats
@@ -16,6 +15,7 @@ from casper_hw.tables.export import Frame
 from casper_hw.tables.kernels import F
 from casper_hw.tables.lessons import BLOCK_ROWS, Lessons, Sample
 from casper_hw.tables.recipe import Recipe
+from casper_hw.tables.screening import Screening, by_worth, screen
 from casper_hw.tables.space import Space
 from casper_hw.tables.views import choose_views, input_codes
 from casper_hw.train.encoding import Scaling
@@ -23,7 +23,7 @@ from casper_hw.train.problem import sample
 
 LESSON_ROWS = 131_072
 TEACHER_ROWS = 60_000
-MOST_PORTS = 48
+RANKED_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Course:
     the teacher ahead of a constant. `trust` weighs the teacher's parts.
     """
 
+    screening: Screening
     frame: Frame
     loss: Loss
     lessons: Lessons
@@ -61,42 +62,36 @@ def prepare(
 
     def standardised(rows: Rows) -> Rows:
         rows = sample(rows, TEACHER_ROWS, seed)
-        return (
-            rows
-            if schema.labels
-            else replace(rows, targets=(rows.targets - scaling.offset) / scaling.scale)
-        )
+        if schema.labels:
+            return rows
+        return replace(rows, targets=(rows.targets - scaling.offset) / scaling.scale)
 
     taught = standardised(dataset.pooled() if earlier else dataset.train)
     judged = standardised(dataset.validation)
-    space = Space.of(schema, taught.codes)
+    screening = earlier.screening if earlier else screen(schema, taught, judged, seed, executor)
+    taught, judged = screening.rows(taught), screening.rows(judged)
+    space = Space.of(screening.schema(schema), taught.codes)
     exam_rows = int(LESSON_ROWS * np.clip(effort, 0.1, 1)) // (3 * BLOCK_ROWS) * BLOCK_ROWS
     added = added_rows(space, taught, 4 * exam_rows, recipe.spread, rng)
     asked = np.vstack([added.codes, judged.codes])
     opinions = teacher.opinions(space, taught, asked, effort, seed, executor)
     held_out = opinions[:, len(added) :]
-    wanted = np.eye(len(schema.labels))[judged.targets] if schema.labels else judged.targets
-    trust = earlier.trust if earlier else teacher.trust(held_out, wanted)
+    trust = earlier.trust if earlier else teacher.trust(held_out, teacher.wanted(schema, judged))
     answers = np.tensordot(trust, opinions[:, : len(added)], 1)
-    frame = (
-        earlier.frame
-        if earlier
-        else Frame(schema, choose_views(schema, taught, _telling_ports(added, answers)), scaling)
-    )
+    if earlier:
+        frame = earlier.frame
+    else:
+        few, columns = added[:RANKED_ROWS], screening.columns(taught.codes)
+        order = [screening.ports[p] for p in by_worth(few.codes, answers[: len(few)], few.weights)]
+        views = choose_views(schema, {port: columns[port] for port in order}, taught.targets)
+        frame = Frame(schema, views, scaling)
     # A probability ranks the classes as a logit does, which is all that these two ask of it.
     judging = np.tensordot(trust, held_out, 1)
-    error = 1 - scoring.score(schema, judging, judged)
+    error = min(1 - scoring.score(schema, judging, judged), screening.error)
     has_learnt = scoring.leads_a_constant(schema, judging, judged, taught)
     targets = np.ascontiguousarray(answers.T[-schema.outputs :], F)
-    whole = Sample(input_codes(frame.views, added.codes), targets, added.weights.astype(F))
+    codes = input_codes(frame.views, screening.columns(added.codes))
+    whole = Sample(codes, targets, added.weights.astype(F))
     exam, rest = whole.part(slice(exam_rows)), whole.part(slice(exam_rows, None))
     loss = Loss.SQUARED if schema.values else Loss.LOGISTIC if schema.outputs == 1 else Loss.SOFTMAX
-    return Course(frame, loss, Lessons.of(rest), exam, trust, error, has_learnt)
-
-
-def _telling_ports(added: Rows, answers: Floats) -> list[int]:
-    """The ports that say the most about the teacher's answers, best first."""
-    codes, answers = added.codes[:8192], answers[:8192]
-    forest = ExtraTreesRegressor(10, max_features=0.3, min_samples_leaf=8, random_state=0)
-    worth = forest.fit(codes - codes.min(axis=0), answers.squeeze()).feature_importances_
-    return [int(port) for port in np.argsort(-worth, kind="stable")[:MOST_PORTS]]
+    return Course(screening, frame, loss, Lessons.of(rest), exam, trust, error, has_learnt)

@@ -5,9 +5,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from casper_hw.arrays import Floats, Integers, aligned_zeros
-from casper_hw.network.lanes import LANES, floor, larger, load, look_up, smaller, square_root, store, total
+from casper_hw.network.lanes import (
+    LANES,
+    floor,
+    larger,
+    load,
+    look_up,
+    smaller,
+    square_root,
+    store,
+    total,
+)
 from casper_hw.tables.draft import MOST_ENTRIES, MOST_TAPS, Draft, Kind, Link
-from casper_hw.tables.kernels import ADJACENT, TALLIES, Block, F, Wiring, backward, entry_gradients, forward, kernel, respond, step
+from casper_hw.tables.kernels import (
+    ADJACENT,
+    TALLIES,
+    Block,
+    F,
+    Wiring,
+    backward,
+    entry_gradients,
+    forward,
+    kernel,
+    respond,
+    step,
+)
 from casper_hw.tables.lessons import BLOCK_ROWS, Lessons
 from casper_hw.tables.packed import pack
 

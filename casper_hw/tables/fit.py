@@ -11,12 +11,12 @@ from threadpoolctl import threadpool_limits
 from casper_hw.data.dataset import Dataset
 from casper_hw.errors import CheckFailed
 from casper_hw.model import Model
+from casper_hw.netlist.estimate import estimate
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 from casper_hw.progress import SILENT, Progress
 from casper_hw.quantise.fit import fit_weights
 from casper_hw.tables.choice import (
     MOST_ACCURACY_GIVEN_UP,
-    MOST_ERROR_GROWTH,
     Candidate,
     allowed,
     candidate,
@@ -26,6 +26,7 @@ from casper_hw.tables.choice import (
 from casper_hw.tables.front import STYLES, Front
 from casper_hw.tables.points import Point, bare_estimate, thinned
 from casper_hw.tables.runs import Reach
+from casper_hw.train.selection import MOST_GIVEN_UP
 from casper_hw.workers import open_workers
 
 BUILD_EFFORT = 0.5
@@ -51,12 +52,22 @@ def _started(
         yield Front(dataset, options, core, effort, workers.executor, progress)
 
 
-def _candidates(front: Front, known: dict[Candidate, Point]) -> dict[Candidate, Point]:
+def _judged(front: Front, model: Model, budget: Budget, bare_luts: int | None = None) -> Candidate:
+    """The bare network's size ranks the cores. Only a budget needs that of the core as built."""
+    if budget.max_luts is not None:
+        return candidate(model, estimate(model).luts, front.judged_rows)
+    luts = bare_estimate(model).luts if bare_luts is None else bare_luts
+    return candidate(model, luts, front.judged_rows)
+
+
+def _candidates(
+    front: Front, budget: Budget, known: dict[Candidate, Point]
+) -> dict[Candidate, Point]:
     """One for each point of the front. Those that are `known` are not judged again."""
     judged = {point.draft: each for each, point in known.items()}
     return {
         judged.get(point.draft)
-        or candidate(front.examiner.model(point.draft), point.luts, front.judged_rows): point
+        or _judged(front, front.examiner.model(point.draft), budget, point.luts): point
         for point in front.points
     }
 
@@ -81,14 +92,14 @@ def fit_tables(
             return fit_weights(dataset, options, budget, core, progress)
         error = front.examiner.course.teacher_error
         # Smaller networks than these could not be within a standard error of the best.
-        reach = _reach(front, budget, 2 * (MOST_ERROR_GROWTH * error + MOST_ACCURACY_GIVEN_UP))
+        reach = _reach(front, budget, 2 * (MOST_GIVEN_UP * error + MOST_ACCURACY_GIVEN_UP))
         front.descend(max(round(2 * options.effort), 1), reach)
-        points = _candidates(front, {})
+        points = _candidates(front, budget, {})
         usable, rivals = allowed(list(points), budget), []
         if options.connections is None and _fall_short(usable, error, budget):
             progress.say("Tables fall short on this data, so weight connections are tried too.")
             rival = fit_weights(dataset, options, budget, core, progress)
-            rivals.append(candidate(rival, bare_estimate(rival).luts, front.judged_rows))
+            rivals.append(_judged(front, rival, budget))
             if not usable:
                 return rivals[0].model
         if (chosen := choose([*points, *rivals], budget)) in rivals:
@@ -96,7 +107,7 @@ def fit_tables(
         first = points[chosen]
         smaller = [point for point in front.points if point.cost < 0.85 * first.cost]
         front.refine([*smaller[-1:], first])
-        points = {chosen: first} | _candidates(front, points)
+        points = {chosen: first} | _candidates(front, budget, points)
         if (chosen := choose([*points, *rivals], budget)) in rivals:
             return chosen.model
         return _final(front, {chosen: points[chosen]}, budget)[0].model
@@ -115,7 +126,7 @@ def _fall_short(candidates: list[Candidate], teacher_error: float, budget: Budge
 def _final(front: Front, points: dict[Candidate, Point], budget: Budget) -> list[Candidate]:
     """Each after its last fit, unless that breaks a limit. Scores stay those from before it."""
     finished = front.finished(list(points.values()))
-    finals = [candidate(front.examiner.model(p.draft), p.luts, front.judged_rows) for p in finished]
+    finals = [_judged(front, front.examiner.model(p.draft), budget, p.luts) for p in finished]
     return [
         replace(final, errors=before.errors, score=before.score)
         if allowed([final], budget)
@@ -147,7 +158,7 @@ def fit_front(
 
         def spread() -> dict[Candidate, Point]:
             nonlocal found
-            found = _candidates(front, found)
+            found = _candidates(front, budget, found)
             usable = {found[each].draft: each for each in allowed(list(found), budget)}
             if not usable:
                 raise none_allowed(list(found))

@@ -54,7 +54,9 @@ def _neighbours(reach: int) -> Integers:
     last = (1 << bits) - 1
     place = cells >> below & last
     steps = -np.minimum(place, reach), np.minimum(last - place, reach)
-    return np.stack([(cells + (step << below)) % MOST_ENTRIES for step in steps], 2).astype(np.uint8)
+    return np.stack([(cells + (step << below)) % MOST_ENTRIES for step in steps], 2).astype(
+        np.uint8
+    )
 
 
 ADJACENT = _neighbours(1)

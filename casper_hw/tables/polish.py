@@ -38,7 +38,14 @@ def polish(draft: Draft, sample: Sample) -> None:
             respond(wiring.loss, sums, F(draft.scale), answers, partitions)
             row_losses[:] = _row_losses(draft.loss, sums * F(draft.scale), partitions, sample)
         places = np.full(rows, REACH)
-        _move(losses, block.indices[own], entries[own], spans[own], places, np.empty((2, MOST_ENTRIES)))
+        _move(
+            losses,
+            block.indices[own],
+            entries[own],
+            spans[own],
+            places,
+            np.empty((2, MOST_ENTRIES)),
+        )
         block.sums[number] += places - 2 * REACH
         propagate(number)
     for link, old, new in zip(packed.links, before, entries, strict=True):
@@ -57,8 +64,10 @@ def _row_losses(loss: Loss, outputs: Floats, partitions: Floats, sample: Sample)
 
 
 @kernel
-def _propagate(wiring: Wiring, entries: Floats, block: Block, changed: Flags, index: Integers) -> None:
-    """Bring everything that depends on the `changed` sums up to date. `index` is room to work in."""
+def _propagate(
+    wiring: Wiring, entries: Floats, block: Block, changed: Flags, index: Integers
+) -> None:
+    """Bring everything that depends on the `changed` sums up to date. `index` is a spare."""
     for node in range(wiring.inputs, len(changed)):
         sums = block.sums[node]
         for link in range(wiring.first[node], wiring.first[node + 1]):
@@ -79,7 +88,12 @@ def _propagate(wiring: Wiring, entries: Floats, block: Block, changed: Flags, in
 
 @kernel
 def _move(
-    losses: Floats, indices: Integers, entries: Floats, spans: Floats, places: Integers, room: Floats
+    losses: Floats,
+    indices: Integers,
+    entries: Floats,
+    spans: Floats,
+    places: Integers,
+    room: Floats,
 ) -> None:
     """Move entries, and keep in `places` which of `losses` each row then has."""
     gains, doubts = room[0], room[1]

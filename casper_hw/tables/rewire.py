@@ -84,7 +84,9 @@ class _Neuron:
         self.codes = survey.codes.take(rows, axis=1)
         self.gradients = gradients[rows] * weights
         # No row may ask for a move larger than the neuron could make.
-        self.curvatures = np.maximum(curvatures[rows], size[rows] / F(2 + self.node.span / 2)) * weights
+        self.curvatures = (
+            np.maximum(curvatures[rows], size[rows] / F(2 + self.node.span / 2)) * weights
+        )
         # What a table gains for each of its entries by fitting noise alone.
         self.luck = float(self.gradients @ self.gradients / (2 * self.curvatures.sum() + 1e-30))
         # What a change must gain, so that the best of many is not merely the luckiest.

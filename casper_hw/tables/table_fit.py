@@ -16,7 +16,7 @@ OFFSETS_TRIED = 16
 
 @dataclass(frozen=True)
 class Fit:
-    """A table plus `offset` or, with no taps, the offset alone. It changes loss and price by `cost`.
+    """A table plus `offset` or, with no taps, the offset alone. `cost` is in loss and price.
 
     `cells` has each cell's best sum, and then the curvature that supports it (2, MOST_ENTRIES).
     """
@@ -34,14 +34,16 @@ class Fit:
     def link(self) -> Link:
         shape = [1 << bits for _, bits in self.taps]
         ideal, support = self.cells[:, : 1 << self.address_bits].reshape(2, *shape)
-        return Link(self.taps, filled(np.clip(ideal - self.offset, 0, self.span), support), self.span)
+        return Link(
+            self.taps, filled(np.clip(ideal - self.offset, 0, self.span), support), self.span
+        )
 
 
 class _Room(NamedTuple):
     """What the search works in. `pairs` has each row's pull and curvature side by side."""
 
     pairs: Floats
-    index: Integers
+    places: Integers
     tallies: Floats
     cells: Floats
     attempts: Floats
@@ -63,7 +65,7 @@ def best_fit(
     """
     room = _Room(
         pairs=np.empty((len(pulls), 2), F),
-        index=np.empty_like(codes[0]),
+        places=np.empty_like(codes[0]),
         tallies=np.empty((TALLIES * MOST_ENTRIES, 2), F),
         cells=np.empty((2, MOST_ENTRIES), F),
         attempts=np.empty((3, OFFSETS_TRIED), F),

@@ -29,18 +29,30 @@ def opinions(
     The answers are a probability for each class, or values in the units of `rows`.
     """
     members = _members(space.schema, len(rows), min(effort, 1), seed)
-    # With more distinct values than bins, boosted trees take longer to bin weighted rows than to fit.
+    # Boosted trees take longer to bin weighted rows than to fit them, so theirs come binned.
     binned = [member is members[0] for member in members]
     work = partial(_opinion, space, rows, asked)
     boosted, forest, *perceptrons = executor.map(work, members, binned)
     return np.array([boosted, forest, np.mean(perceptrons, axis=0)], dtype=np.float32)
 
 
-def trust(held_out: Floats, wanted: Floats) -> Floats:
+def quick_opinion(space: Space, rows: Rows, asked: Integers, seed: int) -> Floats:
+    """What one perceptron answers."""
+    *_, perceptron = _members(space.schema, len(rows), 0.5, seed)
+    return _opinion(space, rows, asked, perceptron, binned=False)
+
+
+def wanted(schema: Schema, rows: Rows) -> Floats:
+    """The right answers, in the form of an opinion."""
+    answers: Floats = np.eye(len(schema.labels))[rows.targets] if schema.labels else rows.targets
+    return answers
+
+
+def trust(held_out: Floats, right: Floats) -> Floats:
     """Each opinion's share in the teacher's answer, by how it bears out on rows it has not seen."""
-    shares, _ = nnls(held_out.reshape(len(held_out), -1).T, wanted.ravel())
+    shares, _ = nnls(held_out.reshape(len(held_out), -1).T, right.ravel())
     # The fewer rows there are to judge by, the nearer to equal the shares stay.
-    shares = shares + 20 / len(wanted)
+    shares = shares + 20 / len(right)
     evened: Floats = shares / shares.sum()
     return evened
 

@@ -1,11 +1,11 @@
 """The ways in which tables can see a port: by its top bits, or through a learned coder."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from casper_hw.arrays import Floats, Integers
-from casper_hw.data.dataset import Rows
 from casper_hw.data.schema import InputColumn, Schema
 from casper_hw.fixed.network import Range
 from casper_hw.tables.draft import CODE_BITS, MOST_BITS, MOST_ENTRIES
@@ -28,7 +28,7 @@ class Window:
     is_whole: bool
 
     def codes(self, port_codes: Integers) -> Integers:
-        codes: Integers = port_codes[:, self.port] - self.low >> self.shift
+        codes: Integers = port_codes - self.low >> self.shift
         return codes.clip(0, (1 << self.width) - 1)
 
 
@@ -49,25 +49,27 @@ class View:
         return self.cells[self.window.codes(port_codes)]
 
 
-def input_codes(views: tuple[View, ...], port_codes: Integers) -> Integers:
-    """The input nodes' left-aligned codes (inputs, rows)."""
-    codes = [view.codes(port_codes) << CODE_BITS - view.bits for view in views]
+def input_codes(views: tuple[View, ...], columns: Mapping[int, Integers]) -> Integers:
+    """The input nodes' left-aligned codes (inputs, rows), from each port's codes."""
+    codes = [view.codes(columns[view.window.port]) << CODE_BITS - view.bits for view in views]
     return np.array(codes, dtype=np.uint8)
 
 
-def choose_views(schema: Schema, rows: Rows, ports: list[int]) -> tuple[View, ...]:
+def choose_views(
+    schema: Schema, columns: Mapping[int, Integers], targets: Floats
+) -> tuple[View, ...]:
     views = []
-    for port in ports:
+    for port, codes in columns.items():
         column = schema.inputs[port]
-        window = _window(port, column, rows.codes[:, port])
+        window = _window(port, column, codes)
         bits = min(window.width, MOST_BITS)
         top_bits = np.arange(1 << window.width) >> window.width - bits
         views.append(View(window, bits, top_bits))
         if window.width > MOST_BITS:
-            counts = np.bincount(window.codes(rows.codes), minlength=1 << window.width)
+            counts = np.bincount(window.codes(codes), minlength=1 << window.width)
             if column.categories:
-                views.append(_by_target(window, counts, rows))
-            elif zoomed := _zoomed(window, counts / len(rows), top_bits):
+                views.append(_by_target(window, counts, codes, targets))
+            elif zoomed := _zoomed(window, counts / len(codes), top_bits):
                 views.append(zoomed)
     return tuple(views)
 
@@ -122,12 +124,12 @@ def _zoomed(window: Window, shares: Floats, top_bits: Integers) -> View | None:
     return View(window, MOST_BITS, _merged(best, shares), extra_luts=1.5)
 
 
-def _by_target(window: Window, counts: Integers, rows: Rows) -> View:
+def _by_target(window: Window, counts: Integers, codes: Integers, targets: Floats) -> View:
     """For many categories: groups of those whose rows have a like target."""
-    target = rows.targets.reshape(len(rows), -1)[:, 0].astype(float)
-    totals = np.bincount(window.codes(rows.codes), target - target.mean(), len(counts))
+    target = targets.reshape(len(codes), -1)[:, 0].astype(float)
+    totals = np.bincount(window.codes(codes), target - target.mean(), len(counts))
     order = np.argsort(totals / (counts + 5), kind="stable")
     cells = np.empty(len(counts), np.int64)
-    cells[order] = (np.cumsum(counts[order]) - counts[order] / 2) * (MOST_ENTRIES - 1) // len(rows)
+    cells[order] = (np.cumsum(counts[order]) - counts[order] / 2) * (MOST_ENTRIES - 1) // len(codes)
     luts = 1.3 * np.count_nonzero(counts) / MOST_ENTRIES + 0.5
     return View(window, MOST_BITS, cells, extra_luts=float(luts))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from casper_hw.arrays import Floats
+from casper_hw.arrays import Floats, Integers
 from casper_hw.network.losses import Loss
 from casper_hw.network.network import Network
 from casper_hw.scoring import probabilities
@@ -43,8 +43,14 @@ def held_out_errors(outputs: Floats, patterns: Patterns) -> Floats:
     shares = probabilities(outputs)[:, -outputs.shape[1] :]
     errors = ((shares - 0.5 - patterns.targets) ** 2).sum(axis=1)
     classes = (patterns.targets > 0) @ np.arange(1, outputs.shape[1] + 1)
+    return np.array([errors * patterns.weights, errors * equal_say(classes)], np.float32)
+
+
+def equal_say(classes: Integers) -> Floats:
+    """Row weights, of mean 1, under which every class counts the same."""
     balance = 1 / np.bincount(classes)[classes]
-    return np.array([errors * patterns.weights, errors * balance / balance.mean()], np.float32)
+    weights: Floats = balance / balance.mean()
+    return weights
 
 
 def negligible_error(patterns: Patterns) -> float:
@@ -67,8 +73,15 @@ def choose(candidates: Sequence[Candidate], negligible: float) -> Candidate:
 
 
 def as_good(candidate: Candidate, best: Candidate, negligible: float) -> bool:
-    """Within one paired standard error."""
-    gaps = candidate.errors - best.errors
-    margins = gaps.std(axis=1) / np.sqrt(gaps.shape[1])
-    margins[0] = min(margins[0], MOST_GIVEN_UP * best.error)
+    return within_luck(candidate.errors - best.errors, MOST_GIVEN_UP * best.error, negligible)
+
+
+def within_luck(gaps: Floats, most: float, negligible: float = 0) -> bool:
+    """Whether paired gaps (2, rows) are within one standard error, and the first within `most`."""
+    margins = np.minimum(standard_errors(gaps), [most, np.inf])
     return bool(np.all(gaps.mean(axis=1) <= margins + negligible))
+
+
+def standard_errors(errors: Floats) -> Floats:
+    spreads: Floats = errors.std(axis=1) / np.sqrt(errors.shape[1])
+    return spreads

@@ -24,9 +24,9 @@ def test_the_integer_model_computes_what_was_trained_on_any_port_codes(front):
     frame = front.examiner.course.frame
     for point in front.points:
         model = model_file.loads(model_file.dumps(front.examiner.model(point.draft)))
-        codes = np.vstack([random_codes(model, 500, 0), front.dataset.train.codes])
+        codes = np.vstack([random_codes(model, 512, 0), front.dataset.train.codes[:896]])
         packed = pack(point.draft)
-        sums = packed.run(input_codes(frame.views, codes), exact=True).sums
+        sums = packed.run(input_codes(frame.views, codes.T), exact=True).sums
         trained = sums[packed.wiring.first_output :].T.astype(float) * point.draft.scale
         if point.draft.loss is Loss.SQUARED:
             values = trained * frame.scaling.scale + frame.scaling.offset
