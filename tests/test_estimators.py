@@ -127,6 +127,13 @@ def test_pandas_types_mean_what_they_do_to_other_estimators():
     assert (classifier.predict(frame.astype({1: int})) == classifier.predict(frame)).all()
 
 
+def test_flags_that_had_gaps_in_training_may_come_without():
+    size = motors(40)["größe"]
+    frame = pd.DataFrame({"size": size, "on": size > 1})
+    gapped = frame.assign(on=frame.on.astype(object).mask(size < -2))
+    assert CasperClassifier(**QUICK).fit(gapped, size > 0).score(frame, size > 0) > 0.9
+
+
 def test_a_failed_fit_leaves_no_model(fitted):
     classifier, row = copy(fitted), motors(1).drop(columns="state")
     with pytest.raises(InputError, match="only one class"):

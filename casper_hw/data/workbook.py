@@ -25,7 +25,7 @@ def sheet_as_csv(name: str, content: bytes, wanted: str | None, progress: Progre
     rows = sheets[title]
     width = max(map(len, rows), default=0)
     check_limit(name, width, MAX_COLUMNS, "columns")
-    check_limit(name, width * sum(map(bool, rows)), MAX_BYTES, "cells")
+    check_limit(name, width * sum(map(bool, rows)), MAX_BYTES, "bytes as text")
     text = io.StringIO()
     padded = (row and row + [""] * (width - len(row)) for row in rows)
     csv.writer(text, lineterminator="\n").writerows(padded)

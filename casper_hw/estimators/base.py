@@ -156,6 +156,8 @@ class CasperEstimator(BaseEstimator, ABC):  # type: ignore[misc]
     ) -> Dataset:
         inputs, given = self._inputs(X, reset=True), self._targets(y)
         check_consistent_length(inputs, given, groups)
+        # A port for numbers takes True and 1 alike, where categories would take only one.
+        inputs = inputs.astype(dict.fromkeys(inputs.select_dtypes("bool"), float))
         used, weights = samples.weighted_rows(sample_weight, len(inputs))
         targets = self._learn_targets(y, given, used)
         extra = [] if groups is None else [samples.group_column(groups)]
@@ -176,8 +178,7 @@ class CasperEstimator(BaseEstimator, ABC):  # type: ignore[misc]
     def _inputs(self, X: Any, *, reset: bool) -> pd.DataFrame:
         if isinstance(X, pd.DataFrame):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            flags = dict.fromkeys(X.select_dtypes("bool"), float)
-            frame = X.astype(flags).reset_index(drop=True)
+            frame = X.reset_index(drop=True)
         else:
             rules = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 2 if reset else 1}
             frame = pd.DataFrame(validate_data(self, X, reset=reset, dtype=np.float64, **rules))
