@@ -16,6 +16,7 @@ from cocotb.triggers import FallingEdge, SimTimeoutError, Timer, with_timeout
 from casper_hw import model_file
 from casper_hw.rtl.core import timing
 from casper_hw.verify.bench.spec import load_spec, load_vectors
+from casper_hw.verify.bench.watchdog import watch_for_stall
 from hdl.bridge import UartBridge
 from hdl.host import Command, Link
 from sim.launch import BUNDLE_VARIABLE, chosen_bundle, launch
@@ -64,6 +65,7 @@ class SerialPort:
 
 async def connected(dut: Any, rate: float = 1) -> tuple[SerialPort, Link]:
     model = model_file.load(Path(os.environ[BUNDLE_VARIABLE]))
+    watch_for_stall()
     dut.rx.value, dut.rst.value = 1, 0
     Clock(dut.clk, CLOCK_NS, "ns", impl="gpi").start(start_high=False)
     await Timer(4 * BIT_NS, "ns")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from amaranth import Signal
 from amaranth.lib import wiring
 
 from casper_hw.model import Model
@@ -17,11 +18,15 @@ class Pin:
     width: int
 
 
+def flat_members(core: wiring.Component) -> dict[str, tuple[wiring.Member, Signal]]:
+    """By the names of their pins."""
+    return {"_".join(path): (member, value) for path, member, value in core.signature.flatten(core)}
+
+
 def pins_of(model: Model) -> tuple[Pin, ...]:
-    core = make_core(model)
     names = ("clk", reset_of(model.core).name) if is_clocked(model.core) else ()
     members = (
-        Pin("_".join(path), "input" if member.flow == wiring.In else "output", len(value))
-        for path, member, value in core.signature.flatten(core)
+        Pin(name, "input" if member.flow == wiring.In else "output", len(signal))
+        for name, (member, signal) in flat_members(make_core(model)).items()
     )
     return (*(Pin(name, "input", 1) for name in names), *members)

@@ -1,6 +1,7 @@
 """How each device is synthesised and placed, and how its cells are counted."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from casper_hw.options import Device
 
@@ -12,6 +13,7 @@ class Recipe:
     """Each count maps a pattern of cell types to what one such cell counts for.
 
     `placer` is the place-and-route tool with its arguments, and `logic_cell` its name for a LUT.
+    `times_dsps` is false where that tool takes each multiplier for a register with no delay.
     """
 
     script: str
@@ -22,6 +24,12 @@ class Recipe:
     block_rams: Weights = field(default_factory=dict)
     placer: tuple[str, ...] = ()
     logic_cell: str = ""
+    times_dsps: bool = True
+
+    def script_in(self, folder: Path, top: str) -> str:
+        """The script for a Yosys that runs in `folder`, where this puts the file that it reads."""
+        (folder / "carry_chains.v").write_text(CARRY_CHAINS)
+        return self.script.format(top=top)
 
 
 GATES = {r"\$_(NAND|NOR|NOT)_": 1}
@@ -89,6 +97,7 @@ RECIPES: dict[Device, Recipe] = {
         _ICE40,
         script=_PREPARE + "; synth_ice40 -top {top} -dsp",
         placer=("nextpnr-ice40", "--up5k", "--package", "sg48"),
+        times_dsps=False,
     ),
     "ecp5-25k": _ECP5,
     "ecp5-85k": replace(_ECP5, placer=("nextpnr-ecp5", "--85k", "--package", "CABGA381")),

@@ -3,16 +3,9 @@
 nextpnr times only paths between registers, and a core can have more ports than a package has pins.
 """
 
-from dataclasses import dataclass
+from casper_hw.rtl.pins import Pin
 
 CLOCK = "clk"
-
-
-@dataclass(frozen=True)
-class Pin:
-    name: str
-    width: int
-    is_input: bool
 
 
 def harness(name: str, core: str, pins: list[Pin]) -> str:
@@ -20,7 +13,7 @@ def harness(name: str, core: str, pins: list[Pin]) -> str:
     connections = []
     used = {"driven": 0, "results": 0}
     for pin in pins:
-        bus = "driven" if pin.is_input else "results"
+        bus = "driven" if pin.direction == "input" else "results"
         wires = CLOCK if pin.name == CLOCK else f"{bus}[{used[bus]} +: {pin.width}]"
         connections.append(f".\\{pin.name} ({wires})")
         used[bus] += pin.width * (pin.name != CLOCK)

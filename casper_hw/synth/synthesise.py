@@ -1,25 +1,37 @@
 """Synthesis of a core's Verilog and, where the device has it, place and route."""
 
 import json
+import math
 import re
 import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from casper_hw.cleanup import scratch_folder
 from casper_hw.errors import CheckFailed, InputError
 from casper_hw.options import Device
 from casper_hw.progress import SILENT, Progress
-from casper_hw.synth.devices import CARRY_CHAINS, GATES, RECIPES, TRANSISTORS, Weights
-from casper_hw.synth.harness import Pin, harness
+from casper_hw.rtl.pins import Pin
+from casper_hw.synth.devices import GATES, RECIPES, TRANSISTORS, Weights
+from casper_hw.synth.harness import harness
 from casper_hw.synth.result import Synthesis
-from casper_hw.synth.tools import DEFAULT_TIMEOUT, ToolFailure, require, run_tool, run_yosys
+from casper_hw.synth.tools import (
+    DEFAULT_TIMEOUT,
+    ToolFailure,
+    ToolStuck,
+    require,
+    run_tool,
+    run_yosys,
+)
 
 # Placement is random, so a clock that one seed misses is tried with the next.
 PLACEMENT_SEEDS = 3
+# The default router prints a line for each 1,000 arcs that it tries, with the number that are left.
+ARCS_LEFT = re.compile(r"^Info: +\d+ \|[ \d]+\|[ \d]+\| +(\d+)\|", re.MULTILINE)
+STUCK_LINES = 100
 
 
 def synthesise(
@@ -38,15 +50,25 @@ def synthesise(
     placer = RECIPES[device].placer if place else ()
     for tool in ("yosys", *placer[:1]):
         require(tool)
-    with tempfile.TemporaryDirectory(prefix="casper-hw-synth-") as folder:
+    with scratch_folder() as folder:
         names = [f"source{number}.v" for number in range(len(rtl_files))]
         for source, name in zip(rtl_files, names, strict=True):
-            shutil.copyfile(source, Path(folder, name))
-        run = _Run(Path(folder), " ".join(names), top, device, timeout, progress)
+            shutil.copyfile(source, folder / name)
+        run = _Run(folder, " ".join(names), top, device, timeout, progress)
         progress.step(f"Synthesising for {device}")
         if not placer:
             return run.alone()
         return run.placed(run.in_harness(), clock_mhz)
+
+
+def router_is_stuck(log: str) -> bool:
+    """It can rip up the same arcs for ever. Work is counted and not time, so reruns agree."""
+    fewest, lines = math.inf, 0
+    for left in map(int, ARCS_LEFT.findall(log)):
+        fewest, lines = (left, 0) if left < fewest else (fewest, lines + 1)
+        if lines >= STUCK_LINES:
+            return True
+    return False
 
 
 @dataclass(frozen=True)
@@ -59,7 +81,6 @@ class _Run:
     progress: Progress
 
     def alone(self) -> Synthesis:
-        (self.folder / "carry_chains.v").write_text(CARRY_CHAINS)
         timing = ""
         if self.device == "xcup":
             # The carry chains' delays are lost in mapping, and come back with the cell library.
@@ -84,14 +105,14 @@ class _Run:
             f"read_verilog -lib {self.sources}; hierarchy -top {self.top}; write_json ports.json"
         )
         ports = json.loads((self.folder / "ports.json").read_text())["modules"][self.top]["ports"]
-        return [Pin(name, len(p["bits"]), p["direction"] == "input") for name, p in ports.items()]
+        return [Pin(name, p["direction"], len(p["bits"])) for name, p in ports.items()]
 
     def _yosys(self, script: str) -> None:
         run_yosys(script, self.folder, self.timeout, self.progress)
 
     def _synthesise(self, top: str, before: str, after: str) -> Synthesis:
         recipe = RECIPES[self.device]
-        steps = [f"read_verilog {self.sources}", before, recipe.script.format(top=top)]
+        steps = [f"read_verilog {self.sources}", before, recipe.script_in(self.folder, top)]
         self._yosys("\n".join([*steps, "tee -q -o cells.json stat -json", after]))
         modules = json.loads((self.folder / "cells.json").read_text())["modules"]
         cells: dict[str, int] = modules[f"\\{self.top}"]["num_cells_by_type"]
@@ -116,6 +137,11 @@ class _Run:
         )
 
     def placed(self, area: Synthesis, clock_mhz: float | None) -> Synthesis:
+        if area.dsps and not RECIPES[self.device].times_dsps:
+            self.progress.say(
+                f"nextpnr gives the multipliers of {self.device} no delay, "
+                "so the clock rate of this core is only an upper bound."
+            )
         best = area
         for seed in range(1, PLACEMENT_SEEDS + 1):
             self.progress.step(f"Placing and routing on {self.device}", note=f"seed {seed}")
@@ -132,6 +158,9 @@ class _Run:
         arguments += ["--json", "netlist.json", "--report", "placed.json", "--seed", str(seed)]
         arguments += ["--timing-allow-fail", *(["--freq", str(clock_mhz)] if clock_mhz else [])]
         try:
+            run_tool(tool, arguments, self.folder, self.timeout, self.progress, router_is_stuck)
+        except ToolStuck:
+            arguments += ["--router", "router2"]
             run_tool(tool, arguments, self.folder, self.timeout, self.progress)
         except ToolFailure as failure:
             self._refuse_if_too_large(failure.log)

@@ -4,20 +4,25 @@ A counter in Verilog drives the core, since a call into Python for each row woul
 The results come through a pipe, and meet the integer model's a block at a time.
 """
 
+import select
 import subprocess
-import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import numpy as np
 from jinja2 import StrictUndefined, Template
 
+from casper_hw.cleanup import child_group, scratch_folder
 from casper_hw.errors import InputError
 from casper_hw.model import Model
 from casper_hw.progress import Progress
 from casper_hw.rtl.loadable_map import WORD_BYTES, Register, image_of
 from casper_hw.rtl.pins import pins_of
 from casper_hw.rtl.ports import output_codes
+from casper_hw.verify.bench.limits import slow_build_text, stall_text, whole_seconds
+from casper_hw.verify.bench.places import plain_temporary, refuse_a_full_disk, temporary_variables
 from casper_hw.verify.bench.simulate import BUILD_ARGUMENTS, VERILATOR_MAKEFLAGS, build_fault
 from casper_hw.verify.bench.spec import Port, Spec
 from casper_hw.verify.describe import spec_of
@@ -46,18 +51,32 @@ def sweep(rtl_dir: Path, model: Model, options: VerifyOptions, progress: Progres
     spec = spec_of(model)
     simulator = options.simulator or _quickest(code_count(model) * spec.initiation_interval)
     program = require(SIMULATORS[simulator], progress, install=options.install)
-    variables = environment(program) | {"MAKEFLAGS": VERILATOR_MAKEFLAGS}
+    build, run = _commands(simulator)
+    seconds = whole_seconds(options.timeout)
     progress.step("Compiling the sweep")
-    with tempfile.TemporaryDirectory(prefix="casper-hw-") as work:
-        Path(work, "core.v").write_bytes(joined_sources(rtl_dir))
-        Path(work, "sweep.v").write_text(_harness(model, spec))
-        build, run = _commands(simulator)
-        built = subprocess.run(build, cwd=work, env=variables, capture_output=True, text=True)
+    with scratch_folder(plain_temporary()) as work, child_group() as group:
+        (work / "core.v").write_bytes(joined_sources(rtl_dir))
+        (work / "sweep.v").write_text(_harness(model, spec))
+        variables = environment(program) | temporary_variables(work)
+        child: dict[str, Any] = {
+            "cwd": work,
+            "env": variables | {"MAKEFLAGS": VERILATOR_MAKEFLAGS},
+            "stdin": subprocess.DEVNULL,
+            "process_group": group,
+        }
+        try:
+            built = subprocess.run(build, capture_output=True, timeout=seconds, **child)
+        except subprocess.TimeoutExpired:
+            return Check(NAME, "failed", slow_build_text(seconds))
         if built.returncode:
-            return Check(NAME, "failed", build_fault(built.stderr))
-        with subprocess.Popen(run, cwd=work, env=variables, stdout=subprocess.PIPE) as process:
+            refuse_a_full_disk(work)
+            return Check(NAME, "failed", build_fault(built.stderr.decode(errors="replace")))
+        with subprocess.Popen(run, bufsize=0, stdout=subprocess.PIPE, **child) as process:
             try:
-                fault = _first_fault(cast(IO[bytes], process.stdout), model, spec, progress)
+                read = partial(_read, cast(IO[bytes], process.stdout), seconds)
+                fault = _first_fault(read, model, spec, progress)
+            except TimeoutError:
+                fault = stall_text(seconds)
             finally:
                 process.kill()
     if fault:
@@ -103,7 +122,21 @@ def _harness(model: Model, spec: Spec) -> str:
     )
 
 
-def _first_fault(lines: IO[bytes], model: Model, spec: Spec, progress: Progress) -> str | None:
+def _read(pipe: IO[bytes], seconds: int, size: int) -> bytes:
+    """Fewer bytes if the simulator ends, and `TimeoutError` if it is silent for so long."""
+    found = bytearray()
+    while len(found) < size:
+        if not select.select([pipe], [], [], seconds)[0]:
+            raise TimeoutError
+        if not (more := pipe.read(size - len(found))):
+            break
+        found += more
+    return bytes(found)
+
+
+def _first_fault(
+    read: Callable[[int], bytes], model: Model, spec: Spec, progress: Progress
+) -> str | None:
     total = code_count(model)
     for start in range(0, total, BLOCK_ROWS):
         progress.step("Simulating every code", start, total)
@@ -115,7 +148,7 @@ def _first_fault(lines: IO[bytes], model: Model, spec: Spec, progress: Progress)
             for low in reversed(range(0, port.width, 4))
         ]
         expected = np.column_stack([*digits, np.full(len(codes), ord("\n"), np.uint8)])
-        found = lines.read(expected.size)
+        found = read(expected.size)
         if found != expected.tobytes():
             padded = np.frombuffer(found.ljust(expected.size), np.uint8).reshape(expected.shape)
             row = int((padded != expected).any(axis=1).argmax())

@@ -1,14 +1,14 @@
 """Runs the bench on the netlist that Yosys synthesises for the core's device."""
 
 import re
-import tempfile
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
+from casper_hw.cleanup import scratch_folder
 from casper_hw.model import Model
 from casper_hw.progress import Progress
-from casper_hw.synth.devices import CARRY_CHAINS, RECIPES
+from casper_hw.synth.devices import RECIPES
 from casper_hw.synth.tools import ToolFailure, run_yosys
 from casper_hw.verify.result import Check, VerifyOptions
 from casper_hw.verify.simulation import joined_sources, run_bench
@@ -28,17 +28,16 @@ def simulate_gates(
 ) -> Check:
     device, top = model.core.device, model.core.name
     cell_models, avoid = FAMILIES[device.partition("-")[0]]
-    script = [
-        "read_verilog core.v",
-        RECIPES[device].script.format(top=f"{top} {avoid}"),
-        "splitnets; opt_clean -purge; write_verilog -noattr gates/netlist.v",
-    ]
     progress.step(f"Synthesising for {device}")
-    with tempfile.TemporaryDirectory(prefix="casper-hw-") as folder:
-        work, gates = Path(folder), Path(folder, "gates")
+    with scratch_folder() as work:
+        gates = work / "gates"
         gates.mkdir()
         (work / "core.v").write_bytes(joined_sources(bundle_dir / "rtl"))
-        (work / "carry_chains.v").write_text(CARRY_CHAINS)
+        script = [
+            "read_verilog core.v",
+            RECIPES[device].script_in(work, f"{top} {avoid}"),
+            "splitnets; opt_clean -purge; write_verilog -noattr gates/netlist.v",
+        ]
         try:
             run_yosys("\n".join(script), work, options.timeout, progress)
         except ToolFailure as failure:

@@ -5,20 +5,25 @@ from pathlib import Path
 from typing import Literal
 
 from casper_hw.record import Record
+from casper_hw.verify.bench.limits import DEFAULT_TIMEOUT
 
 Simulator = Literal["icarus", "verilator"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyOptions:
-    """The bench always runs. `timeout` bounds, in seconds, each of the proofs and the synthesis."""
+    """The bench always runs.
+
+    `timeout` bounds, in seconds, the proof, the synthesis, each compiler and each step of a
+    simulation.
+    """
 
     simulator: Simulator | None = None
     waves: Path | None = None
     exhaustive: bool = False
     formal: bool = False
     gate_level: bool = False
-    timeout: float = 600
+    timeout: float = DEFAULT_TIMEOUT
     install: bool = True
 
 

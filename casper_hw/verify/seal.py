@@ -22,7 +22,7 @@ def changes(model: Model, sim_dir: Path) -> list[str]:
     """One line for each thing that is not as it was when the bench was written."""
     try:
         sealed = msgspec.json.decode((sim_dir / SEAL_FILE).read_bytes(), type=dict[str, str])
-    except (OSError, msgspec.DecodeError):
+    except (OSError, ValueError, RecursionError):
         return [f"sim/{SEAL_FILE} is missing or damaged; {REMEDY}"]
     found = _checksums(model, sim_dir)
     return [

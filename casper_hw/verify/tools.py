@@ -5,10 +5,10 @@ import os
 import re
 import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from filelock import FileLock
@@ -137,10 +137,9 @@ def _install(tool: Tool, progress: Progress) -> None:
         shutil.rmtree(prefix, ignore_errors=True)
         try:
             # A notebook's thread already has an event loop, and cannot start another.
-            with ThreadPoolExecutor(1) as thread:
-                thread.submit(
-                    asyncio.run, _fetch(tool.packages, prefix, home / "downloads")
-                ).result()
+            # This pool's thread is a daemon, so Ctrl-C does not wait for the download.
+            with ThreadPool(1) as thread:
+                thread.apply(asyncio.run, [_fetch(tool.packages, prefix, home / "downloads")])
         except Exception as error:  # rattler's errors share no narrower base
             cause = " ".join(str(error).split())
             raise _missing(tool, f"installing it from conda-forge failed ({cause})") from error

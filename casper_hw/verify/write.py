@@ -1,5 +1,6 @@
 """Writes a bundle's sim/: the bench, its vectors, and what the two models answer."""
 
+import csv
 import json
 import shutil
 from collections.abc import Iterable, Sequence
@@ -60,7 +61,15 @@ def stored_data_codes(sim_dir: Path) -> Integers:
         spec = load_spec(sim_dir)
         rows = [vector.inputs for vector in load_vectors(spec, sim_dir) if vector.kind == "data"]
         return np.array(rows, dtype=np.int64).reshape(len(rows), len(spec.inputs))
-    except (OSError, ValueError, TypeError, KeyError, OverflowError) as error:
+    except (
+        OSError,
+        ValueError,
+        TypeError,
+        KeyError,
+        OverflowError,
+        RecursionError,
+        csv.Error,
+    ) as error:
         raise InputError(f"The bench in {sim_dir} cannot be read: {error}") from error
 
 

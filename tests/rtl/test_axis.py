@@ -7,7 +7,7 @@ from casper_hw.rtl import axis
 from casper_hw.rtl.pins import pins_of
 from casper_hw.verify.check import verify
 from tests.networks import random_model
-from tests.verify.bundles import edit, write_bundle
+from tests.verify.bundles import edit, plant, write_bundle
 
 PORTS = (Format(10), Format(8, signed=True), Format(3, signed=True))
 
@@ -66,3 +66,15 @@ def test_the_bench_notices_a_wrong_enable(tmp_path, enable, found):
     write_bundle(model, tmp_path)
     edit(tmp_path / "rtl/casper_core.v", r"assign en = .*;", f"assign en = {enable};")
     assert found in "\n".join(verify(tmp_path, model).failures)
+
+
+def test_the_bench_notices_a_tvalid_that_waits_for_tready(tmp_path):
+    model = streaming()
+    plant(
+        write_bundle(model, tmp_path),
+        model,
+        "reg seen; always @(posedge clk) seen <= !rst & (seen | m_axis_tready);",
+        m_axis_tvalid="good_m_axis_tvalid & seen",
+        m_axis_tready="m_axis_tready & seen",
+    )
+    assert "m_axis_tvalid waits for m_axis_tready" in "".join(verify(tmp_path, model).failures)

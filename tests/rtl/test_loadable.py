@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 import numpy as np
 import pytest
 from amaranth.sim import Simulator
@@ -16,7 +17,7 @@ from casper_hw.rtl.verilog import emit
 from casper_hw.verify.check import verify
 from casper_hw.verify.result import VerifyOptions
 from tests.networks import random_model
-from tests.verify.bundles import write_bundle
+from tests.verify.bundles import plant, small_model, write_bundle
 
 PORTS = (Format(16), Format(7, signed=True))
 TWO_WORD_BIASES = Layout(weight_bits=16, bias_bits=37)
@@ -135,3 +136,29 @@ def test_the_bench_notices_sums_sized_for_the_trained_weights_alone(tmp_path, mo
     found = failures(tmp_path, with_weights(arch="folded"))
     assert "any_loadable_parameters" in found
     assert "every_vector_at_full_rate" not in found
+
+
+@pytest.mark.parametrize(
+    ("fault", "messages"),
+    [
+        (
+            {"s_axil_rdata": "s_axil_rready ? good_s_axil_rdata : 0"},
+            ["rdata changed before its beat was taken", "rdata changed between clock edges"],
+        ),
+        (
+            {
+                "logic": "reg was; always @(posedge clk) was <= s_axil_bready;",
+                "s_axil_bvalid": "good_s_axil_bvalid & was",
+                "s_axil_bready": "s_axil_bready & was",
+            },
+            ["s_axil_bvalid waits for s_axil_bready"],
+        ),
+        ({"s_axil_wvalid": "s_axil_awvalid"}, ["half of a write got a response"]),
+    ],
+    ids=["unsteady data", "valid after ready", "no wait for data"],
+)
+def test_the_bench_notices_a_broken_axi_rule(tmp_path, fault, messages):
+    model = small_model(task="binary", loadable="threshold")
+    plant(write_bundle(model, tmp_path), model, **fault)
+    found = "\n".join(verify(tmp_path, model).failures)
+    assert [message for message in messages if message not in found] == []

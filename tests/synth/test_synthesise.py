@@ -5,9 +5,10 @@ import pytest
 from casper_hw.errors import CheckFailed, InputError, ToolError
 from casper_hw.netlist.estimate import estimate
 from casper_hw.options import CoreOptions
+from casper_hw.progress import Progress
 from casper_hw.rtl.verilog import emit
 from casper_hw.synth import tools
-from casper_hw.synth.synthesise import synthesise
+from casper_hw.synth.synthesise import router_is_stuck, synthesise
 from tests.netlist.models import sum_of_tables
 from tests.networks import random_model
 
@@ -62,6 +63,28 @@ def test_a_core_that_does_not_fit_is_told_what_it_lacks(folder):
     )
     with pytest.raises(CheckFailed, match=r"does not fit ice40-up5k: it needs 9 \w+DSP .* has 8"):
         synthesise([folder / "big.v"], "big", "ice40-up5k")
+
+
+def test_a_router_is_stuck_once_it_has_long_gained_nothing():
+    def log(arcs_left):
+        line = "Info:      83000 |    79972       2770 | 1000     0 | {:9}|       0.10       8.79|"
+        return "\n".join(map(line.format, arcs_left))
+
+    assert router_is_stuck(log([3000, *[879] * 101]))
+    assert not router_is_stuck(log([3000, *[879] * 100, 878, *[900] * 99, 0]))
+
+
+def test_a_stuck_router_is_replaced_and_untimed_multipliers_are_named(folder, monkeypatch):
+    (folder / "m.v").write_text(
+        "module m(input [15:0] a, b, output [31:0] y); assign y = a * b; endmodule"
+    )
+    progress, remarks = Progress(), []
+    progress.say = remarks.append
+    monkeypatch.setattr("casper_hw.synth.synthesise.STUCK_LINES", 0)
+    monkeypatch.setattr(tools, "POLL_SECONDS", 0.01)
+    result = synthesise([folder / "m.v"], "m", "ice40-up5k", progress=progress)
+    assert result.dsps == 1 and result.fmax_mhz > 0
+    assert "only an upper bound" in remarks[-1]
 
 
 def test_a_time_out_is_named(folder):

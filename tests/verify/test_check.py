@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from dataclasses import astuple
 
 import msgspec
@@ -116,6 +117,7 @@ end"""
             | {"out_valid": "good_out_valid | was"},
             "high straight after a reset",
         ),
+        ({"logic": "initial #500 $stop;"}, "ended prematurely"),
         ({"logic": "nonsense"}, "does not compile: fault.v"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -124,6 +126,44 @@ def test_a_faulty_core_fails(make_bundle, fault, message):
     model, bundle = make_bundle(stages=3)
     plant(bundle, model, **fault)
     assert re.search(message, failures(bundle, model))
+
+
+def test_the_environment_cannot_change_the_verdict(make_bundle, monkeypatch):
+    model, bundle = make_bundle(stages=3)
+    for name in ("PYTHONOPTIMIZE", "COCOTB_TRUST_INERTIAL_WRITES", "COCOTB_MAX_FAILURES"):
+        monkeypatch.setenv(name, "1")
+    assert verify(bundle, model).passed
+    change_a_constant(bundle)
+    assert "vectors differ" in failures(bundle, model)
+
+
+def test_a_temporary_folder_that_a_shell_would_misread_is_passed_over(
+    make_bundle, monkeypatch, tmp_path
+):
+    model, bundle = make_bundle(stages=3)
+    (awkward := tmp_path / 'a "b$c').mkdir()
+    monkeypatch.setenv("TMPDIR", str(awkward))
+    monkeypatch.setattr(tempfile, "tempdir", str(awkward))
+    assert verify(bundle, model, VerifyOptions(exhaustive=True)).failures == ()
+
+
+ENDLESS_FUNCTION = "function f(input a); while (1) f = a; endfunction localparam P = f(0);"
+
+
+@pytest.mark.parametrize(
+    ("logic", "message"),
+    [
+        ("wire x = good_out_valid === 1 ? !x : 0;", "simulated time stood still for 1 s"),
+        (ENDLESS_FUNCTION, "the Verilog did not compile in 1 s"),
+    ],
+    ids=["simulating", "compiling"],
+)
+def test_an_endless_loop_fails_in_one_line_for_each_check(make_bundle, logic, message):
+    model, bundle = make_bundle(stages=3)
+    plant(bundle, model, logic)
+    bench, sweep = verify(bundle, model, VerifyOptions(exhaustive=True, timeout=1)).failures
+    assert bench.startswith(message)
+    assert sweep == f"exhaustive: failed: {bench}"
 
 
 def test_a_synchronous_reset_is_not_taken_for_an_asynchronous_one(make_bundle):

@@ -8,10 +8,11 @@ from random import Random
 from typing import Any
 
 import cocotb
-from cocotb.triggers import ClockCycles, RisingEdge, Timer
+from cocotb.triggers import ClockCycles, RisingEdge
 from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
 
-from .driver import Clocked, Result
+from .driver import Clocked, Result, is_high
+from .handshake import Offer, shake_between_edges
 from .spec import Codes, Port, Readings, Spec
 from .tests import SPEC, VECTORS, check_codes, started, streamed
 
@@ -27,6 +28,7 @@ class Driver(Clocked):
         self.chance = Random(3)
         self.source_pauses = True
         self.starved_cycles = 0
+        self.offer = Offer(dut, "m_axis_t", ("data", "last"))
         dut.m_axis_tready.value = 0
         self.rest()
 
@@ -120,21 +122,14 @@ class Driver(Clocked):
     async def _watch(self, taken: list[int], given: list[int]) -> None:
         """Notes the cycle of each transfer, and holds the core to what it has offered."""
         dut, edge = self.dut, RisingEdge(self.dut.clk)
-        offered = None
         for cycle in itertools.count():
             await edge
-            if dut.s_axis_tvalid.value and dut.s_axis_tready.value:
+            if is_high(dut.s_axis_tvalid) and is_high(dut.s_axis_tready):
                 taken.append(cycle)
-            if not dut.m_axis_tvalid.value:
-                assert offered is None, "TVALID fell before its beat was taken"
-                self.starved_cycles += 0 < len(given) < len(taken)
-                continue
-            beat = str(dut.m_axis_tdata.value), str(dut.m_axis_tlast.value)
-            assert offered in (None, beat), "TDATA or TLAST changed before its beat was taken"
-            offered = beat
-            if dut.m_axis_tready.value:
+            if self.offer.sample():
                 given.append(cycle)
-                offered = None
+            elif not is_high(self.offer.valid):
+                self.starved_cycles += 0 < len(given) < len(taken)
 
 
 def _bytes(port: Port) -> int:
@@ -170,16 +165,20 @@ async def full_rate_under_back_pressure(dut: Any) -> None:
 @cocotb.test()
 async def no_path_from_an_input_to_an_output(dut: Any) -> None:
     """Inputs that change between clock edges, TREADY above all, move no output."""
-    await started(dut)
+    driver = await started(dut)
+    inputs = ["m_axis_tready", "s_axis_tvalid", "s_axis_tlast", "s_axis_tdata"]
+    outputs = ["s_axis_tready", "m_axis_tvalid", "m_axis_tlast", "m_axis_tdata"]
+    cocotb.start_soon(shake_between_edges(dut, inputs, outputs))
     chance = Random(5)
-    inputs = [dut.m_axis_tready, dut.s_axis_tvalid, dut.s_axis_tlast, dut.s_axis_tdata]
-    outputs = [dut.s_axis_tready, dut.m_axis_tvalid, dut.m_axis_tlast, dut.m_axis_tdata]
-    for _ in range(4 * SPEC.latency + 50):
-        await Timer(2, "ns")
-        before = [str(pin.value) for pin in outputs]
-        for pin in inputs:
-            pin.value = chance.getrandbits(len(pin))
-        await Timer(2, "ns")
-        for pin, level in zip(outputs, before, strict=True):
-            assert str(pin.value) == level, f"{pin._name} changed between clock edges"
-        await RisingEdge(dut.clk)
+    vectors = chance.choices(VECTORS, k=max((2 * SPEC.latency + 25) // SPEC.initiation_interval, 3))
+    check_codes(vectors, await streamed(driver, vectors, chance))
+
+
+@cocotb.test()
+async def a_result_is_offered_before_the_receiver_is_ready(dut: Any) -> None:
+    """A receiver may wait for TVALID, so a core that waited for TREADY would hang."""
+    driver = await started(dut)
+    assert isinstance(driver, Driver)
+    await driver.abandon([VECTORS[0].inputs])
+    await ClockCycles(dut.clk, SPEC.latency + 2)
+    driver.offer.check_offered()

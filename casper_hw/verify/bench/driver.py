@@ -104,6 +104,13 @@ class DataPins:
         return tuple(port.code(str(pin.value)) for port, pin in self.outputs)
 
 
+def is_high(pin: Any) -> bool:
+    """By its text, since cocotb can be told to read an X as a level."""
+    text = str(pin.value)
+    assert text in ("0", "1"), f"{pin._name} is {text}"
+    return text == "1"
+
+
 def make_driver(dut: Any, spec: Spec) -> Base:
     driver: Base = import_module(f".{spec.driver}", __package__).Driver(dut, spec)
     return driver

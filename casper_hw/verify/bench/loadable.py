@@ -9,10 +9,11 @@ from random import Random
 from typing import Any
 
 import cocotb
-from cocotb.triggers import ClockCycles, gather, with_timeout
+from cocotb.triggers import ClockCycles, RisingEdge, gather, with_timeout
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp
 
-from .driver import PERIOD_NS, Base
+from .driver import PERIOD_NS, Base, is_high
+from .handshake import Offer, shake_between_edges
 from .spec import Readings, Vector
 from .tests import SPEC, check_codes, started, streamed
 
@@ -21,6 +22,9 @@ ADDRESS, STATUS = SETTINGS["addresses"], SETTINGS["status"]
 OWN, *OTHERS = SETTINGS["sets"]
 # Enough for a row in hand to finish, and then for the image to be copied.
 COMMIT_CYCLES = 4 * (SPEC.latency + len(OWN["image"]) + 10)
+# Enough for the core to answer on the bus.
+ANSWER_CYCLES = 12
+BUS_OUTPUTS = ("awready", "wready", "bvalid", "bresp", "arready", "rvalid", "rdata", "rresp")
 
 
 class Host:
@@ -28,7 +32,19 @@ class Host:
 
     def __init__(self, dut: Any) -> None:
         logging.getLogger(f"cocotb.{dut._name}.s_axil").setLevel(logging.ERROR)
-        self.bus = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), dut.clk)
+        timing = dut.clk, dut[SPEC.reset_pin], bool(SPEC.reset_level)
+        self.bus = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), *timing)
+        self.offers = Offer(dut, "s_axil_b", ("resp",)), Offer(dut, "s_axil_r", ("data", "resp"))
+
+    async def watch(self) -> None:
+        edge = RisingEdge(self.bus.write_if.clock)
+        while True:
+            await edge
+            for offer in self.offers:
+                offer.sample()
+
+    def refuse_responses(self, refuse: bool) -> None:
+        self.bus.write_if.b_channel.pause = self.bus.read_if.r_channel.pause = refuse
 
     def pause_at_random(self, chance: Random) -> None:
         write, read = self.bus.write_if, self.bus.read_if
@@ -77,6 +93,8 @@ async def _in_time(transfer: Any) -> Any:
 async def prepare(driver: Base) -> None:
     """A core with loadable weights takes no row until it has some. A threshold starts at 0."""
     host, dut = host_of(driver), driver.dut
+    for offer in host.offers:
+        assert not is_high(offer.valid), f"{offer.valid._name} is high after a reset"
     blank = SETTINGS["starts_blank"]
     status = await host.read(ADDRESS["status"])
     assert status == [0 if blank else STATUS["loaded"]], f"the status after a reset is {status}"
@@ -99,6 +117,7 @@ async def registers_read_back_and_refuse(dut: Any) -> None:
     """With pauses on all five channels. A refused write changes nothing."""
     host = host_of(await started(dut))
     host.pause_at_random(Random(6))
+    cocotb.start_soon(host.watch())
     image = OTHERS[0]["image"]
     _, identifier = await gather(host.stage(image), host.read(ADDRESS["id"]))
     assert identifier == [SETTINGS["identifier"]], f"the ID register holds {identifier}"
@@ -108,6 +127,55 @@ async def registers_read_back_and_refuse(dut: Any) -> None:
     for address in SETTINGS["refused_reads"]:
         assert await host.read(address) is None, f"a read of {address:#x} was answered"
     await host.read_back(image)
+
+
+@cocotb.test()
+async def a_write_needs_its_address_and_its_data(dut: Any) -> None:
+    """Either may come first."""
+    host = host_of(await started(dut))
+    for late, parameters in zip(
+        (host.bus.write_if.aw_channel, host.bus.write_if.w_channel), OTHERS, strict=False
+    ):
+        late.pause = True
+        writing = cocotb.start_soon(host.stage(parameters["image"][:1]))
+        for _ in range(ANSWER_CYCLES):
+            await RisingEdge(dut.clk)
+            assert not is_high(dut.s_axil_bvalid), "half of a write got a response"
+        late.pause = False
+        await writing
+        await host.read_back(parameters["image"][:1])
+
+
+@cocotb.test()
+async def responses_wait_for_the_host(dut: Any) -> None:
+    """They are offered before READY, and stay with more requests behind them, until a reset."""
+    driver = await started(dut)
+    host = host_of(driver)
+    outputs = [f"s_axil_{name}" for name in BUS_OUTPUTS]
+    checks = [
+        cocotb.start_soon(check)
+        for check in (host.watch(), shake_between_edges(dut, list(SPEC.idle), outputs))
+    ]
+
+    async def held_up(*requests: Any) -> Any:
+        host.refuse_responses(True)
+        await ClockCycles(dut.clk, 2)
+        replies = [cocotb.start_soon(request) for request in requests]
+        await ClockCycles(dut.clk, ANSWER_CYCLES)
+        for offer in host.offers:
+            offer.check_offered()
+        host.refuse_responses(False)
+        return replies
+
+    writes = host.write(ADDRESS["id"], [0]), host.write(ADDRESS["image"], [0])
+    replies = await held_up(*writes, host.read(ADDRESS["id"]), host.read(ADDRESS["status"]))
+    found = list(await gather(*replies))
+    wanted = [False, True, [SETTINGS["identifier"]], [STATUS["loaded"]]]
+    assert found == wanted, f"four requests at once got {found}, not {wanted}"
+    await held_up(host.bus.write(ADDRESS["image"], bytes(4)), host.bus.read(ADDRESS["id"], 4))
+    for check in checks:
+        check.cancel()
+    await driver.reset()
 
 
 @cocotb.test()

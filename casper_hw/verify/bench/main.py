@@ -1,48 +1,57 @@
 """The command line of a bundle's sim/run.py."""
 
 import argparse
+import os
 import signal
 import sys
 import tempfile
 from pathlib import Path
 
-from .outcome import OUTCOME_FILE, load_outcome
+from .outcome import OUTCOME_FILE, Outcome, load_outcome
+from .places import plain_temporary, refuse_a_full_disk, temporary_variables
 from .simulate import PROGRAMS, NoSimulator, simulate
 from .spec import SIM_FOLDER, VECTORS_FILE, load_spec, read_rows
 
 
 def main() -> int:
-    """Exit status 0 if the core passed, 1 if it failed, and 2 with no simulator."""
+    """Exit status 0 if the core passed, 1 if it failed, and 2 if it could not be simulated."""
     arguments = _parser().parse_args()
     # As an exception, a request to stop also ends the simulator and removes its folder.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with tempfile.TemporaryDirectory(prefix="casper-hw-sim-", dir=plain_temporary()) as work:
+            outcome = _run(arguments, Path(work))
+        if arguments.outcome:
+            outcome.save(arguments.outcome)
+    except (NoSimulator, OSError) as error:
+        print(error, file=sys.stderr)
+        return 2
+    for failure in outcome.failures:
+        print(f"FAILED {failure}")
+    if not outcome.failures:
+        print(f"PASSED {outcome.vectors} vectors, latency {outcome.latency_cycles} cycles")
+    return 1 if outcome.failures else 0
+
+
+def _run(arguments: argparse.Namespace, work: Path) -> Outcome:
+    os.environ.update(temporary_variables(work))
     spec = load_spec()
-    modules = [f"{__package__}.{module}" for module in ("tests", *spec.extensions)]
-    with tempfile.TemporaryDirectory(prefix="casper-hw-sim-") as work:
-        try:
-            failures = simulate(
-                sorted(arguments.rtl.glob("*.v")),
-                spec.top,
-                modules,
-                Path(work).resolve(),
-                simulator=arguments.simulator,
-                waves=arguments.waves,
-            )
-        except NoSimulator as error:
-            print(error, file=sys.stderr)
-            return 2
-        outcome = load_outcome(Path(work) / OUTCOME_FILE)
+    failures = simulate(
+        sorted(arguments.rtl.glob("*.v")),
+        spec.top,
+        [f"{__package__}.{module}" for module in ("tests", *spec.extensions)],
+        work,
+        simulator=arguments.simulator,
+        waves=arguments.waves,
+    )
+    if failures:
+        refuse_a_full_disk(work)
+    outcome = load_outcome(work / OUTCOME_FILE)
     vectors = len(read_rows(SIM_FOLDER / VECTORS_FILE))
     if not failures and not 0 < outcome.vectors == vectors:
         failures = [f"the bench compared {outcome.vectors} of its {vectors} vectors"]
     outcome.failures = failures
-    if arguments.outcome:
-        outcome.save(arguments.outcome)
-    for failure in failures:
-        print(f"FAILED {failure}")
-    if not failures:
-        print(f"PASSED {outcome.vectors} vectors, latency {outcome.latency_cycles} cycles")
-    return 1 if failures else 0
+    return outcome
 
 
 def _parser() -> argparse.ArgumentParser:

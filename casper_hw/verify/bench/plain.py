@@ -6,7 +6,7 @@ from typing import Any
 
 from cocotb.triggers import RisingEdge
 
-from .driver import Clocked, DataPins, Result
+from .driver import Clocked, DataPins, Result, is_high
 from .spec import Codes, Readings, Spec
 
 GAP_CHANCE = STALL_CHANCE = 0.3
@@ -91,13 +91,7 @@ class Driver(Clocked):
         self.shown = enabled, valid, codes
 
     def _output(self) -> Readings | None:
-        return self.pins.read() if _level(self.dut.out_valid, "out_valid") else None
+        return self.pins.read() if is_high(self.dut.out_valid) else None
 
     def _is_ready(self) -> bool:
-        return self.ready is None or _level(self.ready, "in_ready")
-
-
-def _level(pin: Any, name: str) -> bool:
-    text = str(pin.value)
-    assert text in ("0", "1"), f"{name} is {text}"
-    return text == "1"
+        return self.ready is None or is_high(self.ready)

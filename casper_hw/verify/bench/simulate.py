@@ -1,8 +1,10 @@
 """Builds Verilog and runs cocotb tests on it, in Icarus or Verilator."""
 
 import os
+import re
 import shutil
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,12 +12,20 @@ from xml.etree import ElementTree
 
 from cocotb_tools.runner import Runner, get_runner
 
+from .limits import STALL_FILE, limited_cpu, slow_build_text, stall_text, step_seconds
 from .places import installed_folder
 
 PROGRAMS = {"icarus": "iverilog", "verilator": "verilator"}
 WAVES_FILE = "dump.vcd"
 # cocotb asks for SystemVerilog, in which Icarus does not run `always @*` at time zero.
 BUILD_ARGUMENTS = {"icarus": ["-g2005"], "verilator": ["-Wno-fatal", "-Wno-lint", "-Wno-style"]}
+# Without -n, Icarus answers `$stop` and Ctrl-C with a prompt, and then goes on.
+RUN_ARGUMENTS = {"icarus": ["-n"], "verilator": []}
+# These would choose or reorder the tests, hide an X, or change when a write takes effect.
+# PYTHONOPTIMIZE would remove every assertion.
+UNWANTED_VARIABLES = re.compile(
+    r"COCOTB_(?!LOG_)\w+|SIM_CMD_\w+|GUI|WAVES|PYTEST_CURRENT_TEST|PYTHON(OPTIMIZE|WARNINGS)"
+)
 # Verilator's build runs a Python that may not be ours, and must not see cocotb's PYTHONPATH.
 # Its library is compiled each time, and optimising that costs more than it saves.
 VERILATOR_MAKEFLAGS = r"PYTHON3=python3\ -I OPT_GLOBAL=-O0 OPT_FAST=-O1"
@@ -41,10 +51,19 @@ def simulate(
         return errors
     results = work / "results.xml"
     # A simulator that dies leaves no results, or failed ones, and those are what is judged.
-    with suppress(RuntimeError, SystemExit):
-        runner.test(modules, top, results_xml=str(results), seed=0, waves=waves is not None)
+    with suppress(RuntimeError):
+        runner.test(
+            modules,
+            top,
+            test_args=RUN_ARGUMENTS[simulator],
+            results_xml=str(results),
+            seed=0,
+            waves=waves is not None,
+        )
     if waves and (work / WAVES_FILE).exists():
         shutil.copyfile(work / WAVES_FILE, waves)
+    if (work / STALL_FILE).exists() and (work / STALL_FILE).stat().st_size:
+        return [stall_text(step_seconds())]
     return _failures(results)
 
 
@@ -61,8 +80,8 @@ def _prepare_environment(program: str) -> None:
         if folder is None:
             raise NoSimulator(f"{program} is not on PATH. Install it with apt or brew.")
         os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ.get('PATH', '')}"
-    for inherited in ("PYTEST_CURRENT_TEST", "COCOTB_TEST_FILTER", "COCOTB_TESTCASE", "WAVES"):
-        os.environ.pop(inherited, None)
+    for inherited in list(filter(UNWANTED_VARIABLES.fullmatch, os.environ)):
+        del os.environ[inherited]
     os.environ["COCOTB_REWRITE_ASSERTION_FILES"] = ""
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
     if program == "iverilog":
@@ -86,20 +105,23 @@ def _build(
         )
         arguments += ["-s", "bench_waves"]
     log = work / "build.log"
+    started, seconds = time.monotonic(), step_seconds()
     try:
-        runner.build(
-            sources=copies,
-            hdl_toplevel=top,
-            build_args=arguments,
-            build_dir=work,
-            timescale=("1ns", "1ns"),
-            waves=waves and simulator == "verilator",
-            log_file=log,
-        )
+        with limited_cpu(seconds):
+            runner.build(
+                sources=copies,
+                hdl_toplevel=top,
+                build_args=arguments,
+                build_dir=work,
+                timescale=("1ns", "1ns"),
+                waves=waves and simulator == "verilator",
+                log_file=log,
+            )
     except RuntimeError:
         text = log.read_text(errors="replace").replace(f"{work}{os.sep}", "")
         print(text, file=sys.stderr)
-        return [build_fault(text)]
+        is_late = time.monotonic() - started >= seconds
+        return [slow_build_text(seconds) if is_late else build_fault(text)]
     return []
 
 

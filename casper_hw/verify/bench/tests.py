@@ -1,6 +1,5 @@
 """The cocotb tests that every kind of core passes, each through its own driver."""
 
-import faulthandler
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,9 +13,9 @@ from .driver import PERIOD_NS, Base, Result, make_driver
 from .floats import float_gap
 from .outcome import OUTCOME_FILE, Outcome
 from .spec import Codes, Readings, Vector, load_spec, load_vectors
+from .watchdog import watch_for_stall
 
 BATCH = 500
-HANG_SECONDS = 600
 
 SPEC = load_spec()
 VECTORS = load_vectors(SPEC)
@@ -92,20 +91,14 @@ async def close_to_the_float_model(dut: Any) -> None:
 
 async def started(dut: Any) -> Base:
     """The core's driver, after a reset."""
-    watch_for_hang()
+    watch_for_stall()
     driver = make_driver(dut, SPEC)
     await driver.reset()
     return driver
 
 
-def watch_for_hang() -> None:
-    """A loop of logic stops the simulator's time, so only a real clock can end the run."""
-    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
-
-
 async def streamed(driver: Base, vectors: Sequence[Vector], pauses: Random | None) -> list[Result]:
     """One result for each vector."""
-    watch_for_hang()
     cycles = 20 * (len(vectors) * SPEC.initiation_interval + SPEC.latency + 50)
     stream = driver.stream([vector.inputs for vector in vectors], pauses)
     try:

@@ -2,12 +2,12 @@
 
 import re
 import shutil
-import tempfile
 import time
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from casper_hw.cleanup import scratch_folder
 from casper_hw.errors import InputError
 from casper_hw.model import Model
 from casper_hw.options import CoreOptions
@@ -48,8 +48,8 @@ def refuse_nothing_to_prove(core: CoreOptions) -> None:
 
 
 def prove(rtl_dir: Path, model: Model, timeout: float, progress: Progress) -> Check:
-    with tempfile.TemporaryDirectory(prefix="casper-hw-") as folder:
-        proof = _Proof(Path(folder), model, time.monotonic() + timeout, progress)
+    with scratch_folder() as folder:
+        proof = _Proof(folder, model, time.monotonic() + timeout, progress)
         try:
             return proof.run(joined_sources(rtl_dir))
         except ToolTimeout:
