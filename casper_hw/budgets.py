@@ -1,17 +1,18 @@
 """Holds a finished core to its budgets. Area and clock are measured, and never estimated."""
 
 import dataclasses
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from casper_hw.bundle.checks import measure
 from casper_hw.bundle.folder import write_files
+from casper_hw.cleanup import scratch_folder
 from casper_hw.errors import CheckFailed
 from casper_hw.model import Model
+from casper_hw.model_checks import MAX_STAGES
+from casper_hw.netlist.build import build_netlist
 from casper_hw.netlist.estimate import estimate
 from casper_hw.options import Budget, CoreOptions
 from casper_hw.progress import SILENT, Progress
@@ -57,6 +58,35 @@ def fitted_within(
     return model
 
 
+def meeting_clock(model: Model, budget: Budget, progress: Progress = SILENT) -> Model:
+    """Registers are placed by a delay model. Where nextpnr misses the clock, stages get shorter.
+
+    It gives the first pipeline that meets the clock, or else the fastest.
+    """
+    core = model.core
+    if not core.clock_mhz or core.stages is not None or core.arch != "pipeline":
+        return model
+    rates = {model: _measured(model, progress).fmax_mhz or 0}
+    aim, most_stages = core.clock_mhz, min(budget.max_latency or MAX_STAGES, MAX_STAGES)
+    for _ in range(_MOST_RETRIES):
+        rate, netlist = rates[model], build_netlist(model)
+        if not 0 < rate < core.clock_mhz or netlist.latency > most_stages:
+            break
+        modelled = 1e6 / (netlist.period_ps + netlist.fabric.register_ps)
+        aim = max(aim, modelled) * core.clock_mhz / rate / _RETRY_MARGIN
+        needed = build_netlist(replace(model, core=replace(core, clock_mhz=aim))).latency
+        stages = min(needed, most_stages)
+        model = _with_latency(model, stages)
+        if build_netlist(model).period_ps >= netlist.period_ps:
+            break
+        progress.say(f"It runs at {rate:g} MHz, so it is cut anew into {plural(stages, 'stage')}.")
+        try:
+            rates[model] = _measured(model, progress).fmax_mhz or 0
+        except CheckFailed:  # With more registers it no longer fits the device.
+            break
+    return max(rates, key=rates.__getitem__)
+
+
 def confirmed(report: Report, model: Model, budget: Budget, progress: Progress) -> Report:
     """The model's report, with any synthesis that a budget needs, and with any miss."""
     if budget.max_luts is not None or model.core.clock_mhz:
@@ -64,13 +94,13 @@ def confirmed(report: Report, model: Model, budget: Budget, progress: Progress) 
     return replace(report, missed=tuple(_misses(report, budget)))
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=_MOST_RETRIES + 1)
 def _measured(model: Model, progress: Progress) -> Synthesis:
     core = model.core
-    with tempfile.TemporaryDirectory(prefix="casper-hw-") as folder:
-        write_files(Path(folder, "rtl"), verilog.emit(model))
+    with scratch_folder() as folder:
+        write_files(folder / "rtl", verilog.emit(model))
         place = core.clock_mhz is not None
-        return measure(Path(folder), core, core.device, place, tools.DEFAULT_TIMEOUT, progress)
+        return measure(folder, core, core.device, place, tools.DEFAULT_TIMEOUT, progress)
 
 
 def within_latency(model: Model, budget: Budget) -> Model:
@@ -82,9 +112,15 @@ def within_latency(model: Model, budget: Budget) -> Model:
 
 
 def with_latency_of(earlier: Model, model: Model) -> Model:
-    """New weights make new adder trees, which must not change the pipeline's depth."""
-    latency = timing(earlier).latency_cycles
-    return model if timing(model).latency_cycles == latency else _with_latency(model, latency)
+    """New weights make new adder trees, which must not change the pipeline's depth.
+
+    With a clock the depth is always written down, so that a miss is not mended by a deeper one.
+    """
+    latency, core = timing(earlier).latency_cycles, model.core
+    is_settled = core.loadable or not core.clock_mhz
+    if is_settled and timing(model).latency_cycles == latency:
+        return model
+    return _with_latency(model, latency)
 
 
 def _with_latency(model: Model, latency: int) -> Model:
