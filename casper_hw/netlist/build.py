@@ -1,5 +1,6 @@
 """A model's netlist, by running the passes in order."""
 
+import bisect
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -14,6 +15,7 @@ from casper_hw.netlist.split import split
 
 # With neither a depth nor a clock given, a stage has the time of this many 12-bit adders.
 DEFAULT_STAGE_ADDERS = 4
+PERIOD_STEP_PS = 100
 
 
 @dataclass(frozen=True)
@@ -68,12 +70,23 @@ def build_netlist(model: Model) -> Netlist:
     period = DEFAULT_STAGE_ADDERS * fabric.adder_delay(12)
     if core.clock_mhz is not None:
         period = int(1e6 / core.clock_mhz) - fabric.register_ps
+        if core.stages:
+            period = _finest_cut(graph, fabric, period, core.stages)
         graph = prune(split(graph, fabric, period))
     if core.stages == 0:
         return Netlist(graph, fabric, 0, 0)
     scheduler = Scheduler(graph, fabric)
     latency = core.stages or scheduler.latency(period)
-    shortest = scheduler.shortest_period(latency)
     if core.clock_mhz is None or core.stages:
-        period = shortest
+        period = scheduler.shortest_period(latency)
     return Netlist(graph, fabric, latency, period, scheduler)
+
+
+def _finest_cut(graph: Graph, fabric: Fabric, period: int, stages: int) -> int:
+    """The shortest period to cut for that so many stages allow, and at most `period`."""
+
+    def is_too_deep(shorter: int) -> bool:
+        return Scheduler(prune(split(graph, fabric, shorter)), fabric).latency(shorter) > stages
+
+    periods = range(period, 0, -PERIOD_STEP_PS)
+    return period - PERIOD_STEP_PS * bisect.bisect(periods[1:], False, key=is_too_deep)
