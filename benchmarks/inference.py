@@ -36,6 +36,12 @@ def trained_models() -> Iterator[tuple[str, Model]]:
                 table, labels
             )
             yield f"{inputs} inputs, {classes} classes, {kind}", fitted.model_
+    # The hardest case: the MLP's cost is then nearly all in its one efficient matrix product.
+    table, labels = make_classification(
+        20_000, 10, n_informative=10, n_redundant=0, n_clusters_per_class=8, random_state=0
+    )
+    fitted = CasperClassifier(connections="tables", random_state=0).fit(table, labels)
+    yield "10 inputs, 2 classes, many tables", fitted.model_
 
 
 def nanoseconds_a_row(predict: Callable[[], object]) -> float:

@@ -40,10 +40,11 @@ def run(program: Program, codes: Integers, values: Integers, results: Integers) 
 
 
 def _read_ports(ports: Integers, codes: Integers, values: Integers) -> None:
-    for row in each(codes):
-        for port in range(len(ports)):
-            low, high = ports[port, 0], ports[port, 1]
-            values[port, row] = np.minimum(np.maximum(codes[row, port], low), high)
+    for port in range(len(ports)):
+        low, high, given, line = ports[port, 0], ports[port, 1], codes[:, port], values[port]
+        if low < high:
+            for row in each(given):
+                line[row] = np.minimum(np.maximum(given[row], low), high)
 
 
 def _run_neurons(program: Program, values: Integers) -> None:

@@ -4,15 +4,12 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic, overload, register_jitable
 
 from casper_hw.arrays import Integers
 from casper_hw.fixed import arithmetic
-from casper_hw.fixed.program import ENTRIES_AT_ONCE
+from casper_hw.permutes import REGISTER_BITS, can_permute, permuted
 
-LANES = 16
 # A longer table is quicker read from memory, one row at a time.
 MOST_PERMUTED = 256
 
@@ -39,50 +36,45 @@ def _shift_in_own_width(_: Any, code: Any, shift: Any) -> Any:
 
 @overload(arithmetic.add_entries, jit_options=_INLINED, strict=False)  # type: ignore[untyped-decorator]
 def _add_entries(total: Any, entries: Any, places: Any, lowest: Any) -> Any:
-    _, _, features = cpu_target.target_context.codegen().magic_tuple()
-    permutes = total.dtype == numba.int32 and "+avx512f" in features.split(",")
-    return _from_registers if permutes else arithmetic.add_entries
+    if total.dtype == numba.int64 or not can_permute():
+        return arithmetic.add_entries
+    lanes = REGISTER_BITS // total.dtype.bitwidth
 
+    def from_registers(total: Integers, entries: Integers, places: Integers, lowest: int) -> None:
+        if len(entries) > MOST_PERMUTED or len(total) % lanes:
+            _from_memory(total, entries, places, lowest)
+            return
+        for start in range(0, len(entries), 2 * lanes):
+            for row in range(0, len(total), lanes):
+                _add_permuted(total, places, row, entries, start, lowest + start)
 
-def _from_registers(total: Integers, entries: Integers, places: Integers, lowest: int) -> None:
-    if len(entries) > MOST_PERMUTED or len(total) % LANES:
-        _from_memory(total, entries, places, lowest)
-        return
-    for start in range(0, len(entries), ENTRIES_AT_ONCE):
-        for row in range(0, len(total), LANES):
-            _add_permuted(total, places, row, entries, start, lowest + start)
+    return from_registers
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _add_permuted(
     _: Any, total: Any, places: Any, row: Any, entries: Any, start: Any, lowest: Any
 ) -> Any:
-    """`add_entries` for 16 rows, and for those of their places that fall in 32 of the entries."""
+    """`add_entries` for one register of rows, where their places fall in two of entries."""
+    word, lanes = ir.IntType(total.dtype.bitwidth), REGISTER_BITS // total.dtype.bitwidth
+    vector = ir.VectorType(word, lanes)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        word = ir.IntType(32)
-        vector = ir.VectorType(word, LANES)
-
         def at(array: int, offset: Any) -> Any:
-            data = context.make_array(signature.args[array])(
-                context, builder, arguments[array]
-            ).data
+            kind = context.make_array(signature.args[array])
+            data = kind(context, builder, arguments[array]).data
             return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
         _, _, row, _, start, lowest = arguments
         first_lane = builder.insert_element(vector(None), builder.trunc(lowest, word), word(0))
-        spread = builder.shuffle_vector(first_lane, first_lane, vector(None))
-        index = builder.sub(builder.load(at(1, row), align=4), spread)
-        starts = start, builder.add(start, start.type(LANES))
-        lower, upper = (builder.load(at(3, each), align=4) for each in starts)
-        permute = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(vector, [vector] * 3),
-            "llvm.x86.avx512.vpermi2var.d.512",
-        )
-        inside = builder.icmp_unsigned("<", index, vector([ENTRIES_AT_ONCE] * LANES))
-        found = builder.select(inside, builder.call(permute, [lower, index, upper]), vector(None))
-        builder.store(builder.add(builder.load(at(0, row), align=4), found), at(0, row), align=4)
+        everywhere = ir.VectorType(ir.IntType(32), lanes)(None)
+        spread = builder.shuffle_vector(first_lane, first_lane, everywhere)
+        index = builder.sub(builder.load(at(1, row), align=2), spread)
+        starts = start, builder.add(start, start.type(lanes))
+        lower, upper = (builder.load(at(3, each), align=2) for each in starts)
+        inside = builder.icmp_unsigned("<", index, vector([2 * lanes] * lanes))
+        found = builder.select(inside, permuted(builder, lower, upper, index), vector(None))
+        builder.store(builder.add(builder.load(at(0, row), align=2), found), at(0, row), align=2)
 
     return numba.void(total, places, numba.int64, entries, numba.int64, numba.int64), generate
 

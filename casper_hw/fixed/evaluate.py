@@ -12,8 +12,10 @@ from casper_hw.fixed.program import program_of
 # Rows times terms. Below the first, numpy is done before numba has loaded. Below the second, a
 # loaded numba gains too little to risk a compilation.
 WORTH_LOADING, WORTH_COMPILING = 10_000_000, 50_000
-# Not a power of two, or every value's line would fall in the same few sets of the cache.
-COMPILED_BLOCK, NUMPY_BLOCK = 528, 8192
+# Of one value's line: whole turns of an unrolled vector loop, but not a power of two, or every line
+# would fall in the same few sets of the cache.
+COMPILED_BYTES = 17 * 256
+NUMPY_BLOCK = 8192
 
 
 def evaluate(network: FixedNetwork, codes: Integers, *, compiled: bool | None = None) -> Integers:
@@ -33,7 +35,7 @@ def evaluate(network: FixedNetwork, codes: Integers, *, compiled: bool | None = 
     if compiled:
         from casper_hw.fixed import compiled as kernel
 
-        run, block = kernel.run, COMPILED_BLOCK
+        run, block = kernel.run, COMPILED_BYTES // program.entries.itemsize
     shape = len(program.ports) + len(program.neurons) + 1, block
     results = np.empty((len(codes), len(network.outputs)), dtype=np.int64)
     codes = np.require(codes, np.int64, ["C", "W"])

@@ -11,13 +11,13 @@ from casper_hw.fixed.ranges import largest_partial_sum
 
 WEIGHTS_AT_ONCE, TAPS_AT_ONCE = 4, 3
 # A vector look-up reads this many entries at once, and so past the end of the last table.
-ENTRIES_AT_ONCE = 32
+ENTRIES_AT_ONCE = 64
 
 
 class Program(NamedTuple):
     """Each array but `entries` has a row for each item. Ends count from the start of the array.
 
-    ports:   low, high
+    ports:   low, high (or low again, where nothing reads the port)
     neurons: bias, shift, low, high, first and end entry, fraction bits, ends of weights and tables
     weights: four pairs of a source and a weight
     tables:  first and end entry, end of taps
@@ -34,11 +34,12 @@ class Program(NamedTuple):
 
 @lru_cache(maxsize=4)
 def program_of(network: FixedNetwork) -> Program:
-    """In 32 bits where they hold every number, since twice as many then fit a vector."""
+    """In the fewest bits that hold every number, since the more of them then fit a vector."""
     writer = _Writer(network.code_ranges())
     for neuron in network.neurons:
         writer.add(neuron)
-    ports = [(port.low, port.high) for port in network.ports]
+    read = {source for source, *_ in writer.weights + writer.taps}
+    ports = [(p.low, p.high if place in read else p.low) for place, p in enumerate(network.ports)]
     lists = ports, writer.neurons, writer.weights, writer.tables, writer.taps
     arrays = [
         np.array(rows, dtype=np.int64).reshape(-1, columns)
@@ -48,8 +49,8 @@ def program_of(network: FixedNetwork) -> Program:
     ]
     arrays.append(np.array(writer.entries + [0] * ENTRIES_AT_ONCE, dtype=np.int64))
     largest = max(writer.largest, *(int(np.abs(each).max(initial=0)) for each in arrays))
-    narrow = largest < 1 << 30
-    return Program(*(each.astype(np.int32) if narrow else each for each in arrays))
+    word = np.int16 if largest < 1 << 14 else np.int32 if largest < 1 << 30 else np.int64
+    return Program(*(each.astype(word) for each in arrays))
 
 
 class _Writer:

@@ -53,10 +53,10 @@ def test_a_case_worked_by_hand(compiled):
 @pytest.mark.parametrize("seed", range(36))
 def test_random_networks_match_unbounded_integers_and_stay_in_range(seed, compiled):
     model = random_model(seed, max_port_width=48 if seed % 4 == 3 else 12)
-    network, codes = model.network, random_codes(model, 600)
+    network, codes = model.network, random_codes(model, 2300)
     answers = evaluate(network, codes, compiled=compiled)
     bounds = [sum_range(neuron, network.code_ranges()) for neuron in network.neurons]
-    for row, answer in zip(codes[::7].tolist(), answers[::7].tolist(), strict=True):
+    for row, answer in zip(codes[::27].tolist(), answers[::27].tolist(), strict=True):
         expected, sums = in_python_integers(network, row)
         assert answer == expected
         assert all(b.low <= total <= b.high for total, b in zip(sums, bounds, strict=True))
@@ -65,8 +65,8 @@ def test_random_networks_match_unbounded_integers_and_stay_in_range(seed, compil
 
 
 @both_ways
-@pytest.mark.parametrize("bits", [14, 15, 16, 31])
-def test_sums_on_either_side_of_32_bits_do_not_wrap(bits, compiled):
+@pytest.mark.parametrize("bits", [6, 7, 8, 9, 14, 15, 16, 31])
+def test_sums_on_either_side_of_16_and_32_bits_do_not_wrap(bits, compiled):
     port = Range.of_word(bits)
     output = Neuron(0, (Weight(0, port.low),) * 3, 0, Range.of_word(63))
     answers = evaluate(
