@@ -44,7 +44,7 @@ def candidate(model: Model, luts: int, rows: Rows) -> Candidate:
     schema, outputs = model.schema, model.outputs(rows.codes)
     errors = scoring.row_errors(schema, outputs, rows)
     if schema.labels:
-        second = errors * equal_say(rows.targets)
+        second: Floats = errors * equal_say(rows.targets)
         if ranks(schema, model.core):
             shares = scoring.probabilities(outputs)[np.arange(len(rows)), rows.targets]
             second = -np.log(shares + 1e-6)

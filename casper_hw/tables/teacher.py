@@ -2,44 +2,68 @@
 
 import warnings
 from concurrent.futures import Executor
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
-from sklearn import ensemble, neural_network
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.multioutput import MultiOutputRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from casper_hw.arrays import Floats, Integers
 from casper_hw.data.dataset import Rows
 from casper_hw.data.schema import Schema
 from casper_hw.tables.space import Space
 
-PERCEPTRONS = 4
+PERCEPTRONS_OF_A_KIND = 2
+# Shares of the passes, each with its learning rate.
+FALLING_RATES = ((0.6, 0.005), (0.25, 0.0015), (0.15, 0.0003))
 PERCEPTRON_ROW_PASSES = 300_000
 BOOSTED_TREES = 600
+
+
+@dataclass(frozen=True)
+class _Member:
+    """An estimator that is fitted once for each of `phases`, with those parameters."""
+
+    estimator: Any
+    binned: bool = False
+    phases: tuple[dict[str, Any], ...] = ({},)
 
 
 def opinions(
     space: Space, rows: Rows, asked: Integers, effort: float, seed: int, executor: Executor
 ) -> Floats:
-    """What boosted trees, a forest and perceptrons each answer (3, asked rows, answers).
+    """What boosted trees, a forest and two kinds of perceptron answer (4, asked rows, answers).
 
     The answers are a probability for each class, or values in the units of `rows`.
     """
-    members = _members(space.schema, len(rows), min(effort, 1), seed)
-    # Boosted trees take longer to bin weighted rows than to fit them, so theirs come binned.
-    binned = [member is members[0] for member in members]
-    work = partial(_opinion, space, rows, asked)
-    boosted, forest, *perceptrons = executor.map(work, members, binned)
-    return np.array([boosted, forest, np.mean(perceptrons, axis=0)], dtype=np.float32)
+    schema, count, effort = space.schema, len(rows), min(effort, 1)
+    seeds = range(seed, seed + max(round(PERCEPTRONS_OF_A_KIND * effort), 1))
+    kinds = [
+        [_boosted(schema, count, effort, seed)],
+        [_forest(schema, count, effort, seed)],
+        [_perceptron(schema, count, effort, each, "relu") for each in seeds],
+        [_perceptron(schema, count, effort, each + len(seeds), "tanh") for each in seeds],
+    ]
+    answers = executor.map(partial(_opinion, space, rows, asked), chain(*kinds))
+    return np.array(
+        [np.mean(list(islice(answers, len(kind))), axis=0) for kind in kinds], np.float32
+    )
 
 
 def quick_opinion(space: Space, rows: Rows, asked: Integers, seed: int) -> Floats:
     """What one perceptron answers."""
-    *_, perceptron = _members(space.schema, len(rows), 0.5, seed)
-    return _opinion(space, rows, asked, perceptron, binned=False)
+    return _opinion(space, rows, asked, _perceptron(space.schema, len(rows), 0.5, seed, "relu"))
 
 
 def wanted(schema: Schema, rows: Rows) -> Floats:
@@ -57,58 +81,63 @@ def trust(held_out: Floats, right: Floats) -> Floats:
     return evened
 
 
-def _opinion(space: Space, rows: Rows, asked: Integers, member: Any, binned: bool) -> Floats:
-    schema, points = space.schema, partial(space.points, binned=binned)
+def _opinion(space: Space, rows: Rows, asked: Integers, member: _Member) -> Floats:
+    schema, estimator = space.schema, member.estimator
     targets = rows.targets if schema.labels else rows.targets.astype(np.float32)
+    points = space.points(rows.codes, binned=member.binned)
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-        member.fit(
-            points(rows.codes),
-            targets if schema.outputs > 1 else targets.ravel(),
-            sample_weight=rows.weights.astype(np.float32),
-        )
+        for phase in member.phases:
+            estimator.set_params(**phase).fit(
+                points,
+                targets if schema.outputs > 1 else targets.ravel(),
+                sample_weight=rows.weights.astype(np.float32),
+            )
+    points = space.points(asked, binned=member.binned)
     if not schema.labels:
-        return np.reshape(member.predict(points(asked)), (len(asked), -1))
+        return np.reshape(estimator.predict(points), (len(asked), -1))
     answers = np.zeros((len(asked), len(schema.labels)), np.float32)
-    answers[:, member.classes_] = member.predict_proba(points(asked))
+    answers[:, estimator.classes_] = estimator.predict_proba(points)
     return answers
 
 
-def _members(schema: Schema, rows: int, effort: float, seed: int) -> list[Any]:
-    rounds = int(
-        np.clip(BOOSTED_TREES * effort / schema.outputs, 20, 250 if schema.labels else 400)
+def _boosted(schema: Schema, rows: int, effort: float, seed: int) -> _Member:
+    """It would take longer to bin weighted rows than to fit them, so its rows come binned."""
+    most = 250 if schema.labels else 400
+    rounds = int(np.clip(BOOSTED_TREES * effort / schema.outputs, 20, most))
+    kind = HistGradientBoostingClassifier if schema.labels else HistGradientBoostingRegressor
+    trees = kind(
+        max_iter=rounds,
+        learning_rate=float(np.clip(12 / rounds, 0.05, 0.25)),
+        max_features=0.6,
+        min_samples_leaf=int(np.clip(rows // 100, 2, 15)),
+        l2_regularization=1.0,
+        early_stopping=False,
+        random_state=seed,
     )
-    boosting = {
-        "max_iter": rounds,
-        "learning_rate": float(np.clip(12 / rounds, 0.05, 0.25)),
-        "max_features": 0.6,
-        "min_samples_leaf": int(np.clip(rows // 100, 2, 15)),
-        "l2_regularization": 1.0,
-        "early_stopping": False,
-    }
-    forest = {
-        "n_estimators": 10 + int(20 * effort),
-        "max_features": 0.5,
-        "min_samples_leaf": 1 + rows // 5000,
-    }
+    return _Member(MultiOutputRegressor(trees) if len(schema.values) > 1 else trees, binned=True)
+
+
+def _forest(schema: Schema, rows: int, effort: float, seed: int) -> _Member:
+    kind = ExtraTreesClassifier if schema.labels else ExtraTreesRegressor
+    trees = 10 + int(20 * effort)
+    return _Member(
+        kind(trees, max_features=0.5, min_samples_leaf=1 + rows // 5000, random_state=seed)
+    )
+
+
+def _perceptron(schema: Schema, rows: int, effort: float, seed: int, activation: str) -> _Member:
     passes = int(np.clip(PERCEPTRON_ROW_PASSES / rows, 5, 400) * effort**0.5) + 1
-    perceptron = {
-        "hidden_layer_sizes": (96, 96),
-        "alpha": 0.01,
-        "batch_size": min(rows, 128),
-        "learning_rate_init": 0.003,
-        "max_iter": passes,
-        "n_iter_no_change": passes,
-    }
-    if schema.labels:
-        boosted = ensemble.HistGradientBoostingClassifier(**boosting, random_state=seed)
-        trees, net = ensemble.ExtraTreesClassifier, neural_network.MLPClassifier
-    else:
-        boosted = ensemble.HistGradientBoostingRegressor(**boosting, random_state=seed)
-        boosted = MultiOutputRegressor(boosted) if schema.outputs > 1 else boosted
-        trees, net = ensemble.ExtraTreesRegressor, neural_network.MLPRegressor
-    seeds = range(seed, seed + max(round(PERCEPTRONS * effort), 1))
-    return [
-        boosted,
-        trees(**forest, random_state=seed),
-        *(net(**perceptron, random_state=s) for s in seeds),
-    ]
+    net = (MLPClassifier if schema.labels else MLPRegressor)(
+        (96, 96),
+        activation=activation,
+        alpha=0.01,
+        batch_size=min(rows, 128),
+        n_iter_no_change=passes,
+        warm_start=True,
+        random_state=seed,
+    )
+    phases = tuple(
+        {"max_iter": max(round(share * passes), 1), "learning_rate_init": rate}
+        for share, rate in FALLING_RATES
+    )
+    return _Member(net, phases=phases)

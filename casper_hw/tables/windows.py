@@ -91,9 +91,10 @@ def _move_window(draft: Draft, number: int, width: int, stretch: float, shift: f
         old_bits = link.taps[axis][1]
         bits = min(old_bits, width)
         places = (cell_centres(width, bits) - shift) / stretch
-        old_centres = cell_centres(node.width, old_bits)
-        blend = [np.interp(places, old_centres, unit) for unit in np.eye(1 << old_bits)]
-        entries = np.tensordot(link.entries, np.array(blend, F), (axis, 0))
+        cells = np.arange(1 << old_bits)
+        between = np.interp(places, cell_centres(node.width, old_bits), cells)
+        blend = np.maximum(1 - np.abs(cells[:, None] - between), 0).astype(F)
+        entries = np.tensordot(link.entries, blend, (axis, 0))
         link.entries = np.ascontiguousarray(np.moveaxis(entries, -1, axis))
         link.taps = (*link.taps[:axis], (number, bits), *link.taps[axis + 1 :])
     node.width = width

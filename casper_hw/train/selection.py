@@ -42,7 +42,7 @@ def held_out_errors(outputs: Floats, patterns: Patterns) -> Floats:
         return np.array([errors, errors**2], dtype=np.float32) * patterns.weights
     shares = probabilities(outputs)[:, -outputs.shape[1] :]
     errors = ((shares - 0.5 - patterns.targets) ** 2).sum(axis=1)
-    classes = (patterns.targets > 0) @ np.arange(1, outputs.shape[1] + 1)
+    classes = (patterns.targets > 0).astype(np.int64) @ np.arange(1, outputs.shape[1] + 1)
     return np.array([errors * patterns.weights, errors * equal_say(classes)], np.float32)
 
 
