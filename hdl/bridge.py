@@ -8,8 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from casper_hw.model import Model
 from casper_hw.rtl.axis_fields import beat_bytes, fields_of
-from casper_hw.rtl.core import timing
-from casper_hw.rtl.loadable_map import WORD_BYTES
+from casper_hw.rtl.loadable_map import WORD_BYTES, Register
 from casper_hw.rtl.pins import pins_of
 from casper_hw.rtl.ports import is_clocked, ports_of, reset_of
 from hdl.host import Command
@@ -28,8 +27,7 @@ class UartBridge(wiring.Component):  # type: ignore[misc]
     """
 
     def __init__(self, model: Model, *, divisor: int, silence: int) -> None:
-        self._model, self._divisor = model, divisor
-        self._silence = silence + timing(model).latency_cycles
+        self._model, self._divisor, self._silence = model, divisor, silence
         ports = ports_of(model)
         self._inputs, self._outputs = fields_of(ports.inputs), fields_of(ports.outputs)
         self._pins = {pin.name: Signal(pin.width, name=pin.name) for pin in pins_of(model)}
@@ -53,11 +51,12 @@ class UartBridge(wiring.Component):  # type: ignore[misc]
         with m.Elif(quiet != self._silence):
             m.d.sync += quiet.eq(quiet + 1)
         given_up = quiet == self._silence
+        loaded = Signal(init=self._model.core.loadable != "weights")
         with m.FSM():
             self._receive(m, receiver.o, given_up)
-            self._run_row(m, given_up)
+            self._run_row(m, loaded)
             if self._model.core.loadable:
-                self._access_registers(m)
+                self._access_registers(m, loaded)
             self._send(m, transmitter.i)
         return m
 
@@ -94,7 +93,7 @@ class UartBridge(wiring.Component):  # type: ignore[misc]
                 with m.Elif(given_up):
                     m.next = "idle"
 
-    def _run_row(self, m: Module, given_up: Value) -> None:
+    def _run_row(self, m: Module, loaded: Value) -> None:
         pins, row = self._pins, self._payload(Command.ROW)
         if self._model.core.bus == "axis":
             m.d.comb += pins["s_axis_tdata"].eq(row)
@@ -111,15 +110,16 @@ class UartBridge(wiring.Component):  # type: ignore[misc]
                     code.as_signed() if field.port.format.signed else code
                 )
         with m.State("ROW"):
-            m.d.comb += offer.eq(1)
-            with m.If(ready):
-                m.next = "result"
-            with m.Elif(given_up):  # A loadable core takes no row until it has been loaded.
+            # AXI lets no offer be withdrawn, so none is made to a core that has no weights yet.
+            m.d.comb += offer.eq(loaded)
+            with m.If(~loaded):
                 m.next = "idle"
+            with m.Elif(ready):
+                m.next = "result"
         with m.State("result"), m.If(done):
             self._answer(m, result)
 
-    def _access_registers(self, m: Module) -> None:
+    def _access_registers(self, m: Module, loaded: Signal) -> None:
         bus = {name.removeprefix("s_axil_"): pin for name, pin in self._pins.items()}
         write = self._payload(Command.WRITE)
         m.d.comb += [
@@ -135,6 +135,8 @@ class UartBridge(wiring.Component):  # type: ignore[misc]
                 m.next = "written"
         with m.State("written"), m.If(bus["bvalid"]):
             self._answer(m, bus["bresp"])
+            commits = (bus["awaddr"][2:] == Register.COMMIT) & bus["wdata"][0]
+            m.d.sync += loaded.eq(loaded | commits)
         with m.State("READ"):
             m.d.comb += bus["arvalid"].eq(1)
             with m.If(bus["arready"]):

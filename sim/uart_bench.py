@@ -14,7 +14,9 @@ from cocotb.task import bridge, resume
 from cocotb.triggers import FallingEdge, SimTimeoutError, Timer, with_timeout
 
 from casper_hw import model_file
+from casper_hw.rtl.axis_fields import beat_bytes, fields_of
 from casper_hw.rtl.core import timing
+from casper_hw.rtl.ports import ports_of
 from casper_hw.verify.bench.spec import load_spec, load_vectors
 from casper_hw.verify.bench.watchdog import watch_for_stall
 from hdl.bridge import UartBridge
@@ -63,7 +65,9 @@ class SerialPort:
             self._received.put_nowait(sum(level << bit for bit, level in enumerate(levels)))
 
 
-async def connected(dut: Any, rate: float = 1) -> tuple[SerialPort, Link]:
+async def connected(
+    dut: Any, rate: float = 1, *, is_first: bool = False
+) -> tuple[SerialPort, Link]:
     model = model_file.load(Path(os.environ[BUNDLE_VARIABLE]))
     watch_for_stall()
     dut.rx.value, dut.rst.value = 1, 0
@@ -71,6 +75,9 @@ async def connected(dut: Any, rate: float = 1) -> tuple[SerialPort, Link]:
     await Timer(4 * BIT_NS, "ns")
     port = SerialPort(dut, rate, CLOCK_NS * (2 * SILENCE + timing(model).latency_cycles))
     link = Link(port, model)
+    if is_first and model.core.loadable == "weights":
+        await port.send(bytes([Command.ROW, *[0] * beat_bytes(fields_of(ports_of(model).inputs))]))
+        assert await port.receive(1) == b"", "the board answered a row with no weights"
     if model.core.loadable:
         await bridge(link.load)()
     return port, link
@@ -86,7 +93,7 @@ async def check_rows(link: Link, count: int, first: int = 0) -> None:
 
 @cocotb.test()
 async def rows_from_a_slow_host(dut: Any) -> None:
-    _, link = await connected(dut, rate=0.98)
+    _, link = await connected(dut, rate=0.98, is_first=True)
     await check_rows(link, ROWS)
 
 
