@@ -128,7 +128,7 @@ def _forest(schema: Schema, rows: int, effort: float, seed: int) -> _Member:
 def _perceptron(schema: Schema, rows: int, effort: float, seed: int, activation: str) -> _Member:
     passes = int(np.clip(PERCEPTRON_ROW_PASSES / rows, 5, 400) * effort**0.5) + 1
     net = (MLPClassifier if schema.labels else MLPRegressor)(
-        (96, 96),
+        hidden_layer_sizes=(96, 96),
         activation=activation,
         alpha=0.01,
         batch_size=min(rows, 128),

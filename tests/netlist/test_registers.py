@@ -1,6 +1,7 @@
 """Registers meet the depth or the clock that was asked for, and no placement has fewer."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
@@ -57,8 +58,8 @@ def test_no_stage_outlasts_the_clock(seed, device, clock_mhz):
 
 @pytest.mark.parametrize(("bits", "clock_mhz"), [(2, 130), (7, 130), (7, 100)])
 def test_no_placement_has_fewer_flip_flops(bits, clock_mhz):
-    model = sum_of_tables(4, bits, device="ecp5-25k", stages=3, clock_mhz=clock_mhz)
-    netlist = build_netlist(model)
+    tight = build_netlist(sum_of_tables(4, bits, device="ecp5-25k", stages=3))
+    netlist = replace(tight, period_ps=10**6 // clock_mhz - tight.fabric.register_ps)
     choices = [[0] if isinstance(n.operation, Input) else range(3) for n in netlist.graph.nodes]
     counts = [
         data_flip_flops(netlist, stages)
