@@ -49,8 +49,7 @@ def program_of(network: FixedNetwork) -> Program:
     ]
     arrays.append(np.array(writer.entries + [0] * ENTRIES_AT_ONCE, dtype=np.int64))
     largest = max(writer.largest, *(int(np.abs(each).max(initial=0)) for each in arrays))
-    word: type[np.signedinteger[Any]]
-    word = np.int16 if largest < 1 << 14 else np.int32 if largest < 1 << 30 else np.int64
+    word: Any = np.int16 if largest < 1 << 14 else np.int32 if largest < 1 << 30 else np.int64
     return Program(*(each.astype(word) for each in arrays))
 
 

@@ -25,7 +25,7 @@ TREES, LEAVES, RATE = 30, 32, 0.3
 class Screening:
     """The ports that the teacher and the tables may read.
 
-    Where that leaves some out, `error` is 1 - score for one perceptron that reads them all. It
+    Where that leaves some out, `error` is 1 - score for quick models that read them all. It
     shows a signal that is spread thin over many columns.
     """
 
@@ -69,6 +69,7 @@ def screen(
     most = MOST_CELLS // len(schema.inputs)
     train, validation = sample(train, most, seed), sample(validation, most, seed)
     space = Space.of(schema, train.codes)
-    opinion = executor.submit(teacher.quick_opinion, space, train, validation.codes, seed)
+    opinions = executor.submit(teacher.quick_opinions, space, train, validation.codes, seed)
     ports = by_worth(train.codes, teacher.wanted(schema, train), train.weights)[:MOST_PORTS]
-    return Screening(tuple(sorted(ports)), 1 - scoring.score(schema, opinion.result(), validation))
+    best = max(scoring.score(schema, answers, validation) for answers in opinions.result())
+    return Screening(tuple(sorted(ports)), 1 - best)

@@ -16,6 +16,7 @@ from sklearn.ensemble import (
     HistGradientBoostingRegressor,
 )
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
@@ -61,9 +62,14 @@ def opinions(
     )
 
 
-def quick_opinion(space: Space, rows: Rows, asked: Integers, seed: int) -> Floats:
-    """What one perceptron answers."""
-    return _opinion(space, rows, asked, _perceptron(space.schema, len(rows), 0.5, seed, "relu"))
+def quick_opinions(space: Space, rows: Rows, asked: Integers, seed: int) -> list[Floats]:
+    """What a linear model answers, and one perceptron."""
+    points = space.points(rows.codes)
+    line = Ridge(alpha=points.shape[1] / 10, solver="lsqr")
+    line.fit(points, wanted(space.schema, rows), rows.weights)
+    perceptron = _perceptron(space.schema, len(rows), 0.5, seed, "relu")
+    linear = line.predict(space.points(asked)).reshape(len(asked), -1)
+    return [linear, _opinion(space, rows, asked, perceptron)]
 
 
 def wanted(schema: Schema, rows: Rows) -> Floats:
