@@ -1,11 +1,12 @@
 """The search's figures. Name the parts to run, or none for all.
 
-    ./run python benchmarks/search.py [sizes] [methods] [scaling] [ceiling]
+    ./run python benchmarks/search.py [sizes] [methods] [scaling] [ceiling] [ranks]
 
 sizes    the size that `search two-spirals --seconds 30` reaches on all cores, for three seeds
 methods  the CPU time that each method takes to find 6 neurons, and 5, with CasPer on one core
 scaling  the episodes of two workers over those of one, local and on Dask. It needs a quiet machine
 ceiling  the accuracy of a comparator that knew each run's whole state, and not only its trace
+ranks    where the smallest networks of many independent runs stood by error, while they grew
 """
 
 import sys
@@ -30,6 +31,7 @@ from casper_hw.workers import Workers, open_workers
 SEEDS = range(3)
 METHOD_SECONDS, SCALING_SECONDS = 10, 10
 CEILING_RUNS, CONTINUATIONS = 60, 16
+RANKED = {"two-regions": (5, 40_000), "two-spirals": (11, 5000)}
 FRESH = State(fingerprint="")
 
 
@@ -117,6 +119,25 @@ def ceiling() -> None:
         print(f"{name}: the comparator {ours:.1%}, the oracle {best:.1%}")
 
 
+def ranks() -> None:
+    """A guided method gains only if those that end small already have a low error early on."""
+    for name, (size, runs) in RANKED.items():
+        task = cascor_task(name, 0)
+        errors, learnt = np.zeros((runs, size + 1)), np.zeros(runs, dtype=bool)
+        for run in range(runs):
+            trainer = task.start((5, run))
+            for hidden in range(size + 1):
+                trainer.episode()
+                errors[run, hidden], learnt[run] = trainer.trace[-1, 1], trainer.learnt
+                if learnt[run]:
+                    break
+        print(f"{name}: {learnt.sum()} of {runs:,} runs learn with {size} units or fewer")
+        for hidden in range(1, size):
+            better = errors[:, hidden].argsort().argsort()[learnt] / runs
+            low, median, high = np.quantile(better, [0, 0.5, 1])
+            print(f"  at {hidden}, {median:.0%} of runs have less error ({low:.0%} to {high:.0%})")
+
+
 def _stages(trainer: Trainer) -> list[Trainer]:
     """Copies of it after each episode, until it has learnt."""
     stages = []
@@ -132,6 +153,6 @@ def _expected_time(stage: Trainer) -> float:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sizes, methods, scaling, ceiling)}
+    parts = {part.__name__: part for part in (sizes, methods, scaling, ceiling, ranks)}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -35,6 +35,7 @@ def reproduce(
         )
     for miss in done.misses:
         print(f"Missed in table {miss.table}, {miss.row}: ", end="")
-        print(f"{miss.quantity} is {miss.ours:.4g}, and the target is {miss.target}")
+        over = "over " * miss.is_lower_bound
+        print(f"{miss.quantity} is {over}{miss.ours:.4g}, and the target is {miss.target}")
     met = len(done.targets) - len(done.misses)
     print(f"{met} of {len(done.targets)} targets are met. See {printable(str(out / PAGE))}")

@@ -123,8 +123,8 @@ def _sections(accuracies: Figure, sizes: Figure) -> tuple[Section, ...]:
             "Figure 5: size against time",
             "The time at which the mean incumbent reaches the paper's size, or the least size that "
             "both baselines reached, and its ratio to theirs. A method or a resample that never "
-            "gets there is charged the budget, so its time is a lower bound. After a sixteenth of "
-            "the budget, a run ends once it is below that size, so the curves level off there.",
+            "gets there is charged the budget, so its figure is a lower bound. After a sixteenth "
+            "of the budget, a run ends once it is below that size, so the curves level off there.",
             "figure-5",
             (("figure-5", sizes),),
         ),

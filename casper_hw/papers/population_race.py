@@ -91,22 +91,27 @@ def table(problem: str, race: Race, histories: Histories) -> Iterator[Result]:
     for method, label in LABELS.items():
         row = f"{problem}, {label}"
         yield Result("figure-5", row, "mean_units", race.size, float(size))
+        last = sizes_at(np.array([np.inf]), histories[method]).mean()
+        yield Result("figure-5", row, "mean_units_at_the_end", None, float(last))
         reached = math.isfinite(times[method][0])
         # A method that never got there is charged its budget, which is less than it needs.
         spent = np.minimum(times[method], race.budget)
-        yield _result(row, "crossings_1e9" if reached else "crossings_1e9_more_than", spent / 1e9)
+        quantity = "crossings_1e9" if reached else "crossings_1e9_more_than"
+        yield _result(row, quantity, spent / 1e9, reached)
         for baseline, paper in zip(BASELINES, race.paper, strict=True):
             if method not in (baseline, "naive"):
                 ratios = spent / np.minimum(times[baseline], race.budget)
-                ratio = _result(row, f"time_vs_{baseline.replace('-', '_')}", ratios)
+                ratio = _result(row, f"time_vs_{baseline.replace('-', '_')}", ratios, reached)
                 if method in ("branching", "population"):
                     met = bool(reached and ratios[0] <= paper)
                     ratio = replace(ratio, paper=paper, target=f"at most {paper}", met=met)
                 yield ratio
 
 
-def _result(row: str, quantity: str, values: Floats) -> Result:
+def _result(row: str, quantity: str, values: Floats, reached: bool) -> Result:
     """The first value is ours, and the rest are those of resampled runs."""
+    if not reached:
+        return Result("figure-5", row, quantity, None, float(values[0]), is_lower_bound=True)
     low, high = np.percentile(values[1:], [2.5, 97.5]).tolist()
     interval = (low, high) if low < high else None
     return Result("figure-5", row, quantity, None, float(values[0]), interval)

@@ -18,7 +18,8 @@ class Result(Record, frozen=True, omit_defaults=True):
     """One entry of results.json. `paper` is None where the paper has no such figure.
 
     `ours` is None where the paper's is only quoted. `interval` is a 95% confidence interval, and
-    `met` says whether `ours` keeps to the `target`.
+    `met` says whether `ours` keeps to the `target`. With `is_lower_bound`, the run ended first, so
+    the true figure is more than `ours`.
     """
 
     table: str
@@ -29,6 +30,7 @@ class Result(Record, frozen=True, omit_defaults=True):
     interval: tuple[float, float] | None = None
     target: str | None = None
     met: bool | None = None
+    is_lower_bound: bool = False
 
 
 def result(

@@ -39,6 +39,9 @@ def test_a_method_that_never_gets_there_misses():
     )
     ratio = found[LABELS["population"], "time_vs_naive"]
     assert (ratio.ours, ratio.met) == (pytest.approx(300 / 200), False)
+    assert (ratio.is_lower_bound, ratio.interval) == (True, None)
+    assert found[LABELS["population"], "mean_units_at_the_end"].ours == 12
+    assert not found[LABELS["halving"], "time_vs_naive"].is_lower_bound
 
 
 def test_a_short_reproduction_has_every_table_and_figure():
