@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,9 @@ from msgspec.structs import replace
 from casper_hw import budgets, model_file
 from casper_hw.arrays import Integers
 from casper_hw.bundle import folder
-from casper_hw.bundle.contents import write_core
+from casper_hw.bundle.contents import check_registers, write_core
 from casper_hw.bundle.manifest import core_hash
-from casper_hw.bundle.stored import Bundle, read_report, report_files
+from casper_hw.bundle.stored import Bundle, check_edited_report, read_report, report_files
 from casper_hw.compatible import check_model, settle_options
 from casper_hw.data.dataset import Dataset
 from casper_hw.errors import CasperError, CheckFailed, InputError
@@ -34,6 +35,15 @@ from casper_hw.verify.check import verify
 from casper_hw.verify.write import stored_data_codes
 
 NO_BUDGET = Budget()
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A model, what the data says of it, and rows of port codes for its bench."""
+
+    model: Model
+    evaluation: Evaluation
+    data_codes: Integers
 
 
 def build_from_data(
@@ -90,26 +100,21 @@ def build_bundle(
     out: Path,
     *,
     budget: Budget = NO_BUDGET,
-    baselines: tuple[Baseline, ...] | None = None,
     rates: Sequence[float] | None = None,
-    extra_files: Mapping[str, str | bytes] | None = None,
-    simulate: bool = True,
+    extra_files: Mapping[str, str | bytes] = {},
     force: bool = False,
     progress: Progress = SILENT,
 ) -> Bundle:
     """Score, emit, verify and report a trained model, and make that the bundle at `out`.
 
-    Several bundles of one dataset can share its `baselines`. Raises `CheckFailed` where
-    verification fails or a budget is missed, and then leaves `out` as it was.
+    Raises `CheckFailed` where verification fails or a budget is missed, and then leaves `out` as
+    it was.
     """
     progress.step("Scoring")
-    if baselines is None:
-        baselines = fit_baselines(dataset)
-    evaluation = evaluate_model(model, dataset, baselines, rates or FALSE_POSITIVE_RATES)
-    codes = np.concatenate([dataset.pooled().codes, dataset.test.codes])
-    return _publish(
-        model, evaluation, codes, out, budget, extra_files or {}, simulate, force, progress
-    )
+    subject = scored(model, dataset, fit_baselines(dataset), rates or FALSE_POSITIVE_RATES)
+    with folder.work_folder(out) as new:
+        folder.write_files(new, extra_files)
+        return _publish(write_bundle(subject, new, budget, progress=progress), out, force)
 
 
 def build_from_model(
@@ -128,57 +133,75 @@ def build_from_model(
     settle_options(TrainOptions(), budget, model.core)
     folder.check_destination(out, force)
     budgets.require_tools(budget, model.core)
-    evaluation, codes = _from_its_bundle(stored, path if path.is_dir() else path.parent)
-    if budget.min_score is not None and evaluation.scores is None:
+    subject = Scored(model, *_from_its_bundle(stored, path, progress))
+    if budget.min_score is not None and subject.evaluation.scores is None:
         raise InputError(f"--min-score needs scores, and {path} is not in the bundle that has them")
-    return _publish(model, evaluation, codes, out, budget, {}, simulate, force, progress)
+    with folder.work_folder(out) as new:
+        made = write_bundle(subject, new, budget, simulate=simulate, progress=progress)
+        return _publish(made, out, force)
 
 
-def _from_its_bundle(model: Model, bundle: Path) -> tuple[Evaluation, Integers]:
+def scored(
+    model: Model,
+    dataset: Dataset,
+    baselines: tuple[Baseline, ...],
+    rates: Sequence[float] = FALSE_POSITIVE_RATES,
+) -> Scored:
+    codes = np.concatenate([dataset.pooled().codes, dataset.test.codes])
+    return Scored(model, evaluate_model(model, dataset, baselines, rates), codes)
+
+
+def write_bundle(
+    subject: Scored,
+    new: Path,
+    budget: Budget,
+    *,
+    simulate: bool = True,
+    progress: Progress = SILENT,
+) -> Bundle:
+    """Fill a work folder. A failed verification or a missed budget is only put in the report."""
+    check_model(subject.model)
+    progress.step("Emitting")
+    model = budgets.within_latency(subject.model, budget)
+    check_registers(model)
+    # Loaded again, so that the files are those that `emit` will make from model.json.
+    model = model_file.loads(model_file.dumps(model))
+    model = budgets.meeting_clock(model, budget, progress)
+    write_core(new, model, subject.data_codes)
+    report = describe(model, subject.evaluation, core_hash(new))
+    if simulate:
+        report = replace(report, verification=verify(new, model, progress=progress))
+    report = budgets.confirmed(report, model, budget, progress)
+    folder.write_files(new, report_files(report, model))
+    return Bundle(new, model, report)
+
+
+def _from_its_bundle(model: Model, path: Path, progress: Progress) -> tuple[Evaluation, Integers]:
+    bundle = path if path.is_dir() else path.parent
     try:
-        evaluation = read_report(bundle).evaluation_of(model)
+        report = read_report(bundle)
+        evaluation = report.evaluation_of(model)
         if evaluation.data.rows:
+            check_edited_report(Bundle(bundle, model, report))
             return evaluation, stored_data_codes(bundle / "sim")
-    except InputError:
-        pass  # model.json is all that `emit` needs.
+    except InputError:  # model.json is all that `emit` needs.
+        if (bundle / folder.REPORT).exists():
+            progress.say(
+                f"The report or the bench in {bundle} cannot be read, so no score is kept."
+            )
     return without_data(model), np.empty((0, len(model.schema.inputs)), dtype=np.int64)
 
 
-def _publish(
-    model: Model,
-    evaluation: Evaluation,
-    data_codes: Integers,
-    out: Path,
-    budget: Budget,
-    extra_files: Mapping[str, str | bytes],
-    simulate: bool,
-    force: bool,
-    progress: Progress,
-) -> Bundle:
-    check_model(model)
-    progress.step("Emitting")
-    # Loaded again, so that the files are those that `emit` will make from model.json.
-    model = model_file.loads(model_file.dumps(budgets.within_latency(model, budget)))
-    with folder.work_folder(out) as new:
-        write_core(new, model, data_codes)
-        report = describe(model, evaluation, core_hash(new))
-        if simulate:
-            report = replace(report, verification=verify(new, model, progress=progress))
-        report = budgets.confirmed(report, model, budget, progress)
-        folder.write_files(new, {**extra_files, **report_files(report, model)})
-        if reasons := failures(report):
-            raise CheckFailed(". ".join(reasons) + _set_aside(new, out))
-        folder.commit(new, out, force)
-    return Bundle(out, model, report)
-
-
-def failed_bundle(out: Path) -> Path:
-    return Path(f"{out.resolve()}.failed")
+def _publish(made: Bundle, out: Path, force: bool) -> Bundle:
+    if reasons := failures(made.report):
+        raise CheckFailed(". ".join(reasons) + _set_aside(made.folder, out))
+    folder.commit(made.folder, out, force)
+    return Bundle(out, made.model, made.report)
 
 
 def _set_aside(new: Path, out: Path) -> str:
     """Keep a failed bundle to look into. It replaces nothing but an unedited failed bundle."""
-    aside = failed_bundle(out)
+    aside = Path(f"{out.resolve()}.failed")
     with suppress(CasperError, OSError):
         if not aside.exists() or failures(read_report(aside)):
             folder.commit(new, aside)

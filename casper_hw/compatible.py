@@ -1,5 +1,6 @@
 """Refuses options that cannot go together, before any training is spent on them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,6 +13,11 @@ from casper_hw.options import Budget, CoreOptions, TrainOptions
 
 # A loadable weight times a port, with room for a bias, must fit the integer model's 64 bits.
 USUAL_WEIGHT_BITS, WIDEST_LOADABLE_PRODUCT = 16, 56
+SLOWEST_MHZ, FASTEST_MHZ = 0.001, 100_000
+# Amaranth numbers a design's input bits in 16 bits. The clock and the buses need some of those.
+MAX_INPUT_BITS = 65_400
+# Each pair of a tower and an output takes work, and no byte of the model's file.
+MAX_SUMMING_NEURONS = 100_000
 
 
 def settle_options(
@@ -37,6 +43,12 @@ def check_model(model: Model) -> None:
             f"{option} needs weight connections, and this model has tables: "
             f"build it again with {option}"
         )
+    sums = len(model.network.towers) * len(model.network.outputs)
+    if sums > MAX_SUMMING_NEURONS:
+        raise InputError(
+            f"Towers times outputs is {sums:,}, over the limit of {MAX_SUMMING_NEURONS:,}. "
+            "Raise --tower-size, or lower --max-neurons"
+        )
 
 
 def _needs_weights(core: CoreOptions) -> str | None:
@@ -57,6 +69,8 @@ def _clashes(
         yield f"--name {core.name!r} {fault}"
     if core.clock_mhz is not None and core.device in ("xcup", "asic"):
         yield f"--clock-mhz is confirmed by place and route, which --device {core.device} lacks"
+    if core.clock_mhz is not None and not SLOWEST_MHZ <= core.clock_mhz <= FASTEST_MHZ:
+        yield f"--clock-mhz must be from {SLOWEST_MHZ} to {FASTEST_MHZ:,}, not {core.clock_mhz:g}"
     if budget.max_luts is not None and core.device == "asic":
         yield "--max-luts counts an FPGA's LUTs, and --device asic counts gates"
     if budget.max_error is not None:
@@ -127,6 +141,13 @@ def _data_clashes(budget: Budget, core: CoreOptions, schema: Schema) -> Iterator
         yield f"--scores is for a classifier, and {found}"
     if budget.max_error is not None and schema.labels:
         yield f"--max-error is for a regression, and {found}: use --min-score"
+    word = 8 if core.bus == "axis" else 1
+    bits = sum(math.ceil(column.format.width / word) * word for column in schema.inputs)
+    if bits > MAX_INPUT_BITS:
+        yield (
+            f"The inputs have {bits:,} bits, over the limit of {MAX_INPUT_BITS:,}: "
+            "narrow them with --input, or --ignore some"
+        )
 
 
 def _wide_ports(schema: Schema, weight_bits: int) -> Iterator[str]:

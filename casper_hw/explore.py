@@ -1,24 +1,21 @@
 """`casper-hw explore`: the front of LUTs against score, as a bundle for each point and a plot."""
 
 import dataclasses
-import re
 import shutil
-from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from casper_hw.build import build_bundle, failed_bundle
+from casper_hw.build import scored, write_bundle
 from casper_hw.bundle import folder
-from casper_hw.bundle.manifest import LITTER, MANIFEST, WORK_PREFIX, as_json, survey
-from casper_hw.bundle.stored import read_report
+from casper_hw.bundle.front import PLOT, SUMMARY, check_front_destination, commit_front, point_name
 from casper_hw.compatible import settle_options
 from casper_hw.data.dataset import Dataset
-from casper_hw.errors import CheckFailed, InputError
+from casper_hw.errors import CheckFailed
 from casper_hw.fit import beats_a_constant
 from casper_hw.model import Model
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 from casper_hw.progress import SILENT, Progress
+from casper_hw.record import as_json
 from casper_hw.report.baselines import Baseline, fit_baselines
 from casper_hw.report.facts import why_it_failed
 from casper_hw.report.front import FrontPoint, FrontReport, plot_front
@@ -26,9 +23,6 @@ from casper_hw.report.report import Report
 from casper_hw.tables.choice import Candidate
 from casper_hw.tables.fit import fit_front
 from casper_hw.workers import open_workers
-
-SUMMARY, PLOT = "front.json", "front.png"
-_POINT = re.compile(r"point-\d\d")
 
 
 def explore(
@@ -46,7 +40,7 @@ def explore(
     options = settle_options(
         dataclasses.replace(options, connections="tables"), budget, core, dataset.schema
     )
-    _check_destination(out, force)
+    check_front_destination(out, force)
     found = fit_front(dataset, options, budget, core, seconds=seconds, progress=progress)
     found = _good_enough(found, dataset, budget.min_score)
     baselines = fit_baselines(dataset)
@@ -59,15 +53,16 @@ def explore(
             progress.step("Building and verifying", done, len(found))
             if report.missed:
                 progress.say(f"A point is left out. {report.missed[0]}.")
+                shutil.rmtree(place)
                 continue
-            name = place.rename(new / f"point-{len(points) + 1:02}").name
+            name = place.rename(new / point_name(len(points) + 1)).name
             points.append(FrontPoint.of(name, each.score, report))
         if not points:
             raise CheckFailed(f"No point is within the budgets, so {out} is as it was")
         metric = "accuracy" if dataset.schema.labels else "r2"
         front = FrontReport(metric, core.device, tuple(points), baselines)
         folder.write_files(new, {SUMMARY: as_json(front), PLOT: plot_front(front)})
-        _replace_front(new, out, [point.folder for point in points], force)
+        commit_front(new, out, force)
     return front
 
 
@@ -89,56 +84,7 @@ def _build(
     dataset: Dataset, budget: Budget, baselines: tuple[Baseline, ...], model: Model, out: Path
 ) -> Report:
     """A missed budget only drops its point, but a failed verification stops them all."""
-    try:
-        return build_bundle(model, dataset, out, budget=budget, baselines=baselines).report
-    except CheckFailed:
-        if not failed_bundle(out).exists():
-            raise
-        report = read_report(failed_bundle(out))
-        if report.verification and not report.verification.passed:
-            raise CheckFailed(why_it_failed(report.verification)) from None
-        return report
-
-
-def _points_in(out: Path) -> list[Path]:
-    return sorted(path for path in out.glob("point-*") if _POINT.fullmatch(path.name))
-
-
-def _check_destination(out: Path, force: bool) -> None:
-    folder.check_destination(out / "point-01", force)
-    for point in _points_in(out):
-        folder.check_destination(point, force)
-    ours = {point.name for point in _points_in(out)}
-    ours |= {*LITTER, SUMMARY, PLOT} if ours else {*LITTER}
-    others = sorted(
-        path.name
-        for path in out.glob("*")
-        if path.name not in ours and not path.name.startswith(WORK_PREFIX)
-    )
-    if others and (not force or {SUMMARY, PLOT} & set(others)):
-        raise InputError(
-            f"{out} holds other files, such as {others[0]}. Give --out a new or empty folder"
-        )
-
-
-def _replace_front(new: Path, out: Path, names: Sequence[str], force: bool) -> None:
-    """The summary goes first and comes back last, so no mixture of two fronts has one."""
-    out.mkdir(exist_ok=True)
-    _check_destination(out, force)
-    (out / SUMMARY).unlink(missing_ok=True)
-    for name in names:
-        (new / name / MANIFEST).unlink()
-        folder.commit(new / name, out / name, force)
-    for stale in (point for point in _points_in(out) if point.name not in names):
-        _remove(stale)
-    for name in (PLOT, SUMMARY):
-        shutil.move(new / name, out / name)
-
-
-def _remove(bundle: Path) -> None:
-    """Only what was generated goes. A file that the user put there stays, with its folder."""
-    for name in (folder.REPORT, *survey(bundle).generated, MANIFEST):
-        (bundle / name).unlink(missing_ok=True)
-    for path in (*sorted(bundle.rglob("*"), reverse=True), bundle):
-        with suppress(OSError):
-            path.rmdir()
+    report = write_bundle(scored(model, dataset, baselines), out, budget).report
+    if report.verification and not report.verification.passed:
+        raise CheckFailed(why_it_failed(report.verification))
+    return report

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable
 
+from casper_hw.data.limits import MAX_CLASSES, MAX_COLUMNS
 from casper_hw.data.schema import Format, Schema
 from casper_hw.fixed.network import Range
 from casper_hw.fixed.validate import MAX_BITS, MAX_TAPS, MAX_VALUES, require, validate_network
@@ -30,6 +31,13 @@ def validate_model(model: Model) -> None:
         require(lone, "a threshold needs a classifier of two classes")
         require(model.threshold.bit_length() <= MAX_BITS, "the threshold is out of range")
         validate_network(model.as_built().network, model.layout)
+    for point in model.growth:
+        errors = point.train_error, point.validation_error or 0
+        require(
+            0 <= point.hidden_neurons <= MAX_VALUES and min(errors) >= 0,
+            "a growth point is out of range",
+        )
+        _validate_numbers(errors)
     core = model.core
     require(0 <= (core.stages or 0) <= MAX_STAGES, f"stages is not from 0 to {MAX_STAGES:,}")
     require(1 <= core.lanes <= MAX_LANES, f"lanes is not from 1 to {MAX_LANES:,}")
@@ -38,6 +46,8 @@ def validate_model(model: Model) -> None:
 
 def _validate_schema(schema: Schema) -> None:
     require(bool(schema.labels) != bool(schema.values), "it needs either labels or target values")
+    require(len(schema.inputs) <= MAX_COLUMNS, f"it has more than {MAX_COLUMNS:,} inputs")
+    require(schema.outputs <= MAX_CLASSES, f"it has more than {MAX_CLASSES} outputs")
     require(len(schema.labels) != 1, "a classifier needs two labels or more")
     require(_distinct(schema.labels), "a label is repeated")
     require(_distinct([column.name for column in schema.inputs]), "an input column is repeated")

@@ -8,6 +8,7 @@ from casper_hw.errors import InputError
 from casper_hw.fixed.validate import require
 from casper_hw.model import Model
 from casper_hw.model_checks import validate_model
+from casper_hw.record import DECODING_ERRORS
 
 FORMAT = "casper-hw model"
 VERSION = 1
@@ -53,7 +54,7 @@ def loads(content: bytes | str, name: str = "The file") -> Model:
         )
         model = msgspec.json.decode(envelope.model, type=Model)
         validate_model(model)
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+    except (*DECODING_ERRORS, ValueError) as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{name} is not a usable casper-hw model: {cause}") from error
     return model

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from casper_hw import budgets, model_file
+from casper_hw import budgets
 from casper_hw.build import NO_BUDGET, build_bundle
 from casper_hw.bundle import folder
 from casper_hw.bundle.stored import Bundle
@@ -61,6 +61,9 @@ def search_bundle(
     task = Task(dataset, train, core, budget.min_score, options.mixed_mode)
     with _own_store(out) as store:
         state = _first_state(store, fingerprint_of(task), options.resume, force, progress)
+        if state.hidden is not None:
+            store.incumbent(state.hidden, dataset.schema)  # A damaged one is refused now.
+        store.save(state)  # A build at the same time keeps only a folder that holds a file.
         progress.say(f"Searching for the fewest hidden neurons that {task.goal}")
         watcher = _Watcher(store, state, options, progress)
         interrupted = False
@@ -71,11 +74,11 @@ def search_bundle(
         except KeyboardInterrupt:
             interrupted = True
             progress.say(f"Interrupted. The search is kept in {store.folder}, and --resume goes on")
-        state = watcher.close()
+        state = watcher.save()
         if state.hidden is None:
             raise KeyboardInterrupt if interrupted else CheckFailed(_never_met(task, state))
         bundle = build_bundle(
-            model_file.load(store.model_path(state.hidden)),
+            store.incumbent(state.hidden, dataset.schema),
             dataset,
             out,
             budget=replace(budget, min_score=None),
@@ -145,12 +148,12 @@ class _Watcher:
     def see(self, state: State, model: Model | None) -> None:
         self._state, self._model = state, model
         if model or time.monotonic() > self._saved_at + SAVE_SECONDS:
-            self.close()
+            self.save()
         if model:
             self._progress.say(f"Found {_neurons(state)} after {state.episodes:,} episodes")
         self._show()
 
-    def close(self) -> State:
+    def save(self) -> State:
         """Stores the newest state, even if Ctrl-C has cut short its storing."""
         self._store.save(self._state, self._model)
         self._saved_at = time.monotonic()

@@ -14,11 +14,10 @@ from casper_hw.fixed.network import Range, Weight
 from casper_hw.fixed.structure import structure
 from casper_hw.netlist.build import build_netlist
 from casper_hw.rtl.ports import ports_of
+from tests.damage import damaged
 from tests.networks import random_codes, random_model
 
 STORED = Path(__file__).parent / "models"
-NUMBERS = [0, 1, -1, 2, 7, 61, 62, 63, 64, 2**31, 2**61, 2**62, -(2**63), 2**63, 10**9, 10**400]
-ODDITIES = [*NUMBERS, 0.5, 1e308, -1e308, 1e-320, None, True, "", "x\ny", [], {}, [[]], [0]]
 
 
 @pytest.mark.parametrize("seed", range(18))
@@ -79,25 +78,6 @@ def test_a_model_that_could_not_be_loaded_is_not_written(change, cause):
         model_file.dumps(replace(model, network=replace(model.network, outputs=outputs)))
 
 
-def damaged(tree, chance):
-    """Changes, removes or repeats one thing, at a random depth."""
-    holder, key = tree, "model"
-    while isinstance(holder[key], dict | list) and holder[key] and chance.random() < 0.93:
-        holder = holder[key]
-        keys = list(holder) if isinstance(holder, dict) else range(len(holder))
-        key = "network" if "network" in keys and chance.random() < 0.5 else chance.choice(keys)
-    kind = chance.random()
-    if kind < 0.1:
-        del holder[key]
-    elif kind < 0.2 and isinstance(holder, list):
-        holder.append(holder[key])
-    elif kind < 0.4 and type(holder[key]) is int:
-        holder[key] += chance.choice([-1, 1])
-    else:
-        holder[key] = chance.choice(ODDITIES)
-    return json.dumps(tree)
-
-
 def refusal_or_use(content):
     try:
         model = model_file.loads(content)
@@ -119,7 +99,7 @@ def refusal_or_use(content):
 def test_a_damaged_model_is_refused_in_one_line_or_works(seed):
     text = model_file.dumps(random_model(seed, towers=(2, 1), ports=2))
     chance = random.Random(seed)
-    outcomes = {refusal_or_use(damaged(json.loads(text), chance)) for _ in range(150)}
+    outcomes = {refusal_or_use(damaged(text, chance, ("model", "network"))) for _ in range(150)}
     assert outcomes == {"refused", "used"}
     for _ in range(50):
         content = bytearray(text.encode())

@@ -83,20 +83,39 @@ def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
 
 def commit(new: Path, out: Path, force: bool = False) -> None:
     """Make `new`, from `work_folder(out)`, the bundle at `out`."""
-    names = _seal(new, {})
+    names = seal(new)
     with settled(out):
         old = _replaceable(out, force)
         if in_the_way := sorted(set(names) & set(old.foreign)):
             raise InputError(f"{out} holds {first_few(in_the_way)}, which casper-hw did not write")
-        if not out.exists():
-            new.rename(out.resolve())
-        elif old.foreign or not _movable(out.resolve()) or not _swapped(new, out.resolve()):
+        if old.foreign or not put_in_place(new, out):
             _move_in(new, out)
+
+
+def put_in_place(new: Path, out: Path) -> bool:
+    """Put `new` in the place of `out` and all that it holds, if that can be done in one step."""
+    out = out.resolve()
+    if not out.exists():
+        new.rename(out)
+        return True
+    if not _movable(out):
+        return False
+    shutil.copymode(out, new)
+    return exchange(new, out)
+
+
+def seal(new: Path, kept: Mapping[str, str] = {}) -> list[str]:
+    """Write a manifest of its files and of the `kept` hashes, and put all on the disk."""
+    names = [name for name in files_in(new) if name != MANIFEST]
+    write_manifest(new, {**kept, **hashes_of(new, names)})
+    for name in (*names, MANIFEST):
+        flush(new / name)
+    return names
 
 
 def amend(new: Path, bundle: Path) -> None:
     """Replace only the files that `new` holds. Call it while the bundle is `settled`."""
-    _seal(new, read_manifest(bundle))
+    seal(new, read_manifest(bundle))
     _move_in(new, bundle)
 
 
@@ -121,30 +140,21 @@ def _replaceable(out: Path, force: bool) -> Survey:
     return found
 
 
-def _seal(new: Path, kept: dict[str, str]) -> list[str]:
-    names = files_in(new)
-    write_manifest(new, kept | hashes_of(new, names))
-    for name in (*names, MANIFEST):
-        flush(new / name)
-    return names
-
-
 def _movable(out: Path) -> bool:
     in_use = Path.cwd().is_relative_to(out)
     return os.access(out.parent, os.W_OK) and not in_use and not out.is_mount()
 
 
-def _swapped(new: Path, out: Path) -> bool:
-    shutil.copymode(out, new)
-    return exchange(new, out)
-
-
 def _move_in(new: Path, bundle: Path) -> None:
     _sweep(bundle)
     arriving = bundle / f"{_WORK}arriving"
-    shutil.move(new, arriving)  # This copies where the bundle is a bind mount.
-    arriving.rename(bundle / _READY)
-    _move_ready_files(bundle)
+    try:
+        shutil.move(new, arriving)  # This copies where the bundle is a bind mount.
+        arriving.rename(bundle / _READY)
+        _move_ready_files(bundle)
+    finally:  # Ctrl-C must not leave the move half done.
+        _move_ready_files(bundle)
+        _sweep(bundle)
 
 
 def _move_ready_files(bundle: Path) -> None:

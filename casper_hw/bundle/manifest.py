@@ -9,7 +9,7 @@ from typing import Literal
 
 import msgspec
 
-from casper_hw.record import Record
+from casper_hw.record import DECODING_ERRORS, Record, as_json
 
 MANIFEST = "manifest.json"
 WAVES = "waves.vcd"
@@ -39,7 +39,7 @@ def read_manifest(folder: Path) -> dict[str, str]:
     """The listed hashes, or none where the folder is no bundle."""
     try:
         return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest).files
-    except (FileNotFoundError, msgspec.DecodeError):
+    except (FileNotFoundError, *DECODING_ERRORS):
         return {}
 
 
@@ -48,12 +48,12 @@ def write_manifest(folder: Path, hashes: dict[str, str]) -> None:
     (folder / MANIFEST).write_bytes(as_json(manifest))
 
 
-def as_json(value: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
-
-
 def hashes_of(folder: Path, names: Iterable[str]) -> dict[str, str]:
     return {name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in names}
+
+
+def is_as_generated(folder: Path, name: str) -> bool:
+    return hashes_of(folder, [name])[name] == read_manifest(folder).get(name)
 
 
 def core_hash(folder: Path) -> str:

@@ -9,10 +9,12 @@ from msgspec.structs import replace
 
 from casper_hw import model_file
 from casper_hw.bundle.folder import REPORT, amend, settled, work_folder, write_files
-from casper_hw.bundle.manifest import as_json, core_hash, survey
+from casper_hw.bundle.manifest import core_hash, is_as_generated, survey
+from casper_hw.compatible import check_model
 from casper_hw.errors import InputError
 from casper_hw.model import Model
 from casper_hw.progress import SILENT, Progress
+from casper_hw.record import DECODING_ERRORS, as_json
 from casper_hw.report.report import Report, describe
 from casper_hw.synth.result import Synthesis
 from casper_hw.verify.result import Verification
@@ -43,11 +45,25 @@ def read_report(folder: Path) -> Report:
         return msgspec.json.decode((folder / REPORT).read_bytes(), type=Report)
     except FileNotFoundError:
         raise InputError(f"{folder} is not a bundle: it has no {REPORT}") from None
-    except msgspec.DecodeError as error:
-        raise InputError(
-            f"{folder / REPORT} is damaged, or from another version ({error}). "
-            "`casper-hw emit` makes a new bundle from the model"
-        ) from error
+    except DECODING_ERRORS as error:
+        raise _damaged(folder, error) from error
+
+
+def check_edited_report(bundle: Bundle) -> None:
+    """What was read from a report.json that was edited must still make a page."""
+    if is_as_generated(bundle.folder, REPORT):
+        return
+    try:
+        report_files(bundle.report, bundle.model)
+    except Exception as error:  # Its lists and numbers can disagree in any number of ways.
+        raise _damaged(bundle.folder, error) from error
+
+
+def _damaged(folder: Path, error: Exception) -> InputError:
+    return InputError(
+        f"{folder / REPORT} is damaged, or from another version ({error}). "
+        "`casper-hw emit` makes a new bundle from the model"
+    )
 
 
 def open_bundle(folder: Path, progress: Progress = SILENT) -> Bundle:
@@ -56,6 +72,7 @@ def open_bundle(folder: Path, progress: Progress = SILENT) -> Bundle:
         raise InputError(f"{folder} is not a bundle: there is no such folder")
     with settled(folder):
         stored, bundle = read_report(folder), _current(folder)
+        check_edited_report(bundle)
         edited = survey(folder).edited
     if edited:
         progress.say(f"Edited since they were generated: {', '.join(edited)}.")
@@ -88,6 +105,7 @@ def _current(folder: Path) -> Bundle:
     model, stored, now = model_file.load(folder), read_report(folder), core_hash(folder)
     if stored.core_hash == now:
         return Bundle(folder, model, stored)
+    check_model(model)
     results = {"verification": stored.verification, "synthesis": stored.synthesis}
     voided = tuple(name for name, result in results.items() if result or name in stored.voided)
     fresh = describe(model, stored.evaluation_of(model), now)

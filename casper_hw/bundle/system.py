@@ -1,4 +1,4 @@
-"""The three things that safe replacement needs from the operating system."""
+"""What safe replacement needs from the operating system."""
 
 import ctypes
 import fcntl
@@ -30,6 +30,17 @@ def flush(path: Path) -> None:
     """Put a file on the disk, so that a rename cannot outlive its contents."""
     with path.open("rb") as file:
         os.fsync(file.fileno())
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """A failure or a kill leaves the old file whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_bytes(content)
+        flush(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def exchange(first: Path, second: Path) -> bool:

@@ -33,8 +33,8 @@ def report(
     json: Annotated[bool, typer.Option("--json", help="Print report.json.")] = False,
 ) -> None:
     """Show a bundle's depth, fan-in, latency, scores and size."""
-    from casper_hw.bundle.manifest import as_json
     from casper_hw.bundle.stored import open_bundle
+    from casper_hw.record import as_json
 
     bundle = open_bundle(folder, Remarks())
     if json:

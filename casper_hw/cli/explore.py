@@ -29,14 +29,15 @@ def explore(
     force: Force = False,
 ) -> None:
     """Find the front of LUTs against score, and build up to 16 cores along it."""
-    from casper_hw import explore
+    from casper_hw.bundle.front import PLOT
+    from casper_hw.explore import explore
     from casper_hw.fit import load_source
     from casper_hw.report.terminal import front_report
 
     with shown_progress() as progress:
         dataset = load_source(source, data, progress)
-        front = explore.explore(
+        front = explore(
             dataset, out, train, budget, core, seconds=seconds, force=force, progress=progress
         )
     console().print(front_report(front))
-    print(f"\nEvery point is a verified bundle. The plot is {printable(str(out / explore.PLOT))}")
+    print(f"\nEvery point is a verified bundle. The plot is {printable(str(out / PLOT))}")

@@ -1,17 +1,18 @@
 """The list of commands, and how their failures reach the user."""
 
+import errno
 import io
 import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from types import FrameType
 
 import typer
 
 from casper_hw.cli import build, bundle, doctor, explore, predict, reproduce, search
 from casper_hw.cli.caches import ensure_writable_cache
 from casper_hw.cli.groups import flattened
+from casper_hw.cli.signals import stopping_on_signals
 from casper_hw.cli.terminal import complain
 from casper_hw.errors import CasperError
 
@@ -54,8 +55,7 @@ def run(arguments: Sequence[str]) -> int:
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
     except OSError as error:
-        path, cause = error.filename2 or error.filename, error.strerror or str(error)
-        complain(f"{path}: {cause}" if path else cause)
+        complain(_cause_of(error))
     except MemoryError:
         complain("Out of memory")
     else:
@@ -63,19 +63,21 @@ def run(arguments: Sequence[str]) -> int:
     return CasperError.exit_status
 
 
+def _cause_of(error: OSError) -> str:
+    cause = error.strerror or str(error)
+    if path := error.filename2 or error.filename:
+        return f"{path}: {cause}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{cause}: make room for the output, in TMPDIR and in the cache (~/.cache)"
+    return cause
+
+
 def main() -> None:
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(stop) == signal.SIG_DFL:  # Under nohup, a hang-up stays ignored.
-            signal.signal(stop, _unwind)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    status = run(sys.argv[1:])
+    with stopping_on_signals():
+        status = run(sys.argv[1:])
     if status:
         with suppress(OSError):  # What could not be written would fail again at exit.
             sys.stdout.close()
     sys.exit(status)
-
-
-def _unwind(number: int, _frame: FrameType | None) -> None:
-    """Stop by an exception, so that child processes and half-written files are cleared away."""
-    raise SystemExit(128 + number)

@@ -198,7 +198,11 @@ _VERIFY = {
     "formal": Flag("--formal", bool, "Prove with Yosys that the pipeline changes no answer."),
     "gate_level": Flag("--gate-level", bool, "Run the bench on the synthesised netlist too."),
     "timeout": Flag(
-        "--timeout", float, "The limit on a proof or a synthesis.", "SECONDS", parser=positive
+        "--timeout",
+        float,
+        "The limit on a proof, a synthesis, a compiler or a stalled simulation.",
+        "SECONDS",
+        parser=positive,
     ),
     "install": Flag("--install/--no-install", bool, "Install a simulator if none is found."),
 }

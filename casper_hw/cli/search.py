@@ -75,19 +75,22 @@ def comparator(
     force: Annotated[bool, typer.Option("--force", help="Replace the file.")] = False,
 ) -> None:
     """Train a comparator network on your own problem, for search --method population."""
+    from casper_hw.bundle.system import replace_file
     from casper_hw.errors import InputError
     from casper_hw.fit import load_source
     from casper_hw.search.runs import make_comparator
     from casper_hw.search.task import Task
     from casper_hw.workers import open_workers
 
+    if out.exists() and not out.is_file():
+        raise InputError(f"--out needs a file's name here, and {out} is no plain file")
     if out.exists() and not force:
         raise InputError(f"{out} exists. --force replaces it")
     out.parent.mkdir(parents=True, exist_ok=True)
     with shown_progress() as progress, open_workers(train.jobs) as workers:
         task = Task(load_source(source, data, progress), train, CoreOptions(), goal)
         trained = make_comparator(task, runs, workers, progress)
-    out.write_bytes(trained.comparator.dumps())
+    replace_file(out.resolve(), trained.comparator.dumps())
     unseen = trained.unseen
     accuracies = {"comparator": unseen.accuracy_of(trained.comparator)} | unseen.simple_accuracies()
     print("Pairs put in the right order, on runs that the comparator never saw:")

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import jinja2
-import msgspec
 
 from casper_hw.papers.results import Reproduction, Result
+from casper_hw.record import as_json
 from casper_hw.report.png import png_of
 
 PAGE = "index.html"
@@ -21,7 +21,7 @@ class Grid:
 
 
 def files_of(reproduction: Reproduction) -> dict[str, str | bytes]:
-    results = msgspec.json.format(msgspec.json.encode(reproduction.results)) + b"\n"
+    results = as_json(reproduction.results)
     files: dict[str, str | bytes] = {"results.json": results, PAGE: _page(reproduction)}
     for section in reproduction.sections:
         files |= {f"{stem}.png": png_of(figure, dpi=110) for stem, figure in section.figures}

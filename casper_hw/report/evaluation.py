@@ -17,6 +17,7 @@ from casper_hw.options import Task
 from casper_hw.record import Record
 from casper_hw.report import roc, scores
 from casper_hw.report.baselines import Baseline, spread_sample
+from casper_hw.text import printable
 
 FALSE_POSITIVE_RATES = (0.001, 0.01, 0.1)
 _PLOTTED_ROWS = 400
@@ -104,10 +105,10 @@ def evaluate_model(
         rows=dataset.rows_read,
         inputs=len(model.schema.inputs),
         task=model.schema.task,
-        name=PurePath(dataset.name).name,
+        name=printable(PurePath(dataset.name).name),
         train_rows=len(dataset.train),
         validation_rows=0 if dataset.validation is dataset.train else len(dataset.validation),
-        remarks=dataset.remarks,
+        remarks=tuple(map(printable, dataset.remarks)),
     )
     schema, test = model.schema, dataset.test
     if not len(test):

@@ -59,9 +59,8 @@ class Report(Record, frozen=True, kw_only=True, omit_defaults=True):
 
 def describe(model: Model, evaluation: Evaluation, core_hash: str) -> Report:
     """The report of a core that has been neither verified nor synthesised."""
-    from casper_hw.rtl.core import (
-        timing,  # It loads Amaranth, which reading a report does not need.
-    )
+    # This loads Amaranth, which reading a report does not need.
+    from casper_hw.rtl.core import timing
 
     cycles, shape = timing(model), structure(model.network, summing=model.core.summing)
     is_pipeline = model.core.arch == "pipeline"

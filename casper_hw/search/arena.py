@@ -2,7 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
+from msgspec import Meta
+
+from casper_hw.fixed.validate import MAX_VALUES
 from casper_hw.network.network import Network
 from casper_hw.search.extrapolation import Scale, scale_of
 from casper_hw.train.casper import Seed
@@ -31,7 +35,7 @@ class Candidate:
 class Incumbent:
     """The fewest hidden neurons that have met the goal, and the scale of that network's trace."""
 
-    hidden: int
+    hidden: Annotated[int, Meta(ge=0, le=MAX_VALUES)]
     scale: Scale
 
 

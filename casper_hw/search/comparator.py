@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from casper_hw.arrays import Floats
 from casper_hw.errors import InputError
-from casper_hw.record import Record
+from casper_hw.record import DECODING_ERRORS, Record
 from casper_hw.search.extrapolation import INPUTS
 
 HIDDEN = 15
@@ -71,6 +71,6 @@ def load_comparator(path: Path | None = None) -> Comparator:
     try:
         with source.open("rb") as file:
             stored = msgspec.json.decode(file.read(MAX_FILE_BYTES), type=_Stored)
-    except (OSError, msgspec.DecodeError) as error:
+    except (OSError, *DECODING_ERRORS) as error:
         raise InputError(f"{source} is not a comparator: {error}") from error
     return Comparator(np.array(stored.hidden), np.array(stored.output))

@@ -1,6 +1,7 @@
 """All that a search must remember to go on later."""
 
 import hashlib
+from typing import Annotated
 
 import msgspec
 
@@ -8,14 +9,19 @@ from casper_hw.record import Record
 from casper_hw.search.arena import Incumbent
 from casper_hw.search.task import Task
 
+# The bounds refuse a damaged file. No search comes near them.
+Count = Annotated[int, msgspec.Meta(ge=0, le=10**15)]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e15)]
+Score = Annotated[float, msgspec.Meta(ge=-1e300, le=1)]
+
 
 class Improvement(Record, frozen=True):
     """A new incumbent, and when it was found."""
 
     incumbent: Incumbent
-    heat: int
-    episodes: int
-    seconds: float
+    heat: Count
+    episodes: Count
+    seconds: Seconds
 
 
 class State(Record, frozen=True, kw_only=True):
@@ -26,12 +32,16 @@ class State(Record, frozen=True, kw_only=True):
     """
 
     fingerprint: str
-    heats: int = 0
-    episodes: int = 0
-    unfinished_episodes: int = 0
-    seconds: float = 0
-    best_score: float | None = None
+    heats: Count = 0
+    episodes: Count = 0
+    unfinished_episodes: Count = 0
+    seconds: Seconds = 0
+    best_score: Score | None = None
     improvements: tuple[Improvement, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.unfinished_episodes > self.episodes:
+            raise ValueError("more episodes are unfinished than were run")
 
     @property
     def hidden(self) -> int | None:

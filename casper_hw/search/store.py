@@ -1,14 +1,16 @@
 """A search on disk: its state, and the model of every incumbent that it has had."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from casper_hw import model_file
+from casper_hw.bundle.system import replace_file
+from casper_hw.data.schema import Schema
 from casper_hw.errors import InputError
 from casper_hw.model import Model
+from casper_hw.record import DECODING_ERRORS, as_json
 from casper_hw.search.state import State
 
 
@@ -30,26 +32,25 @@ class Store:
             return None
         try:
             return msgspec.json.decode(self._state_path.read_bytes(), type=State)
-        except msgspec.DecodeError as error:
-            raise InputError(
-                f"{self._state_path} is damaged ({error}). --force without --resume starts again"
-            ) from error
+        except DECODING_ERRORS as error:
+            raise _damaged(self._state_path, str(error)) from error
+
+    def incumbent(self, hidden: int, schema: Schema) -> Model:
+        model = model_file.load(self.model_path(hidden))
+        if (len(model.network.hidden), model.schema) != (hidden, schema):
+            raise _damaged(self.model_path(hidden), "it is not the network that this search found")
+        return model
 
     def save(self, state: State, model: Model | None = None) -> None:
         if model:
-            self._write(
-                self.model_path(len(model.network.hidden)), model_file.dumps(model).encode()
-            )
-        self._write(self._state_path, msgspec.json.format(msgspec.json.encode(state)) + b"\n")
+            text = model_file.dumps(model)
+            replace_file(self.model_path(len(model.network.hidden)), text.encode())
+        replace_file(self._state_path, as_json(state))
 
     def clear(self) -> None:
         for path in self._state_path, *self.folder.glob("incumbent-*.json"):
             path.unlink(missing_ok=True)
 
-    def _write(self, path: Path, content: bytes) -> None:
-        partial = self.folder / "partial"
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+
+def _damaged(path: Path, cause: str) -> InputError:
+    return InputError(f"{path} is damaged ({cause}). --force without --resume starts again")

@@ -26,7 +26,7 @@ def publish(out, files, force=False):
 
 
 def held(out):
-    return {name: (out / name).read_text() for name in files_in(out) if name != MANIFEST}
+    return {name: (out / name).read_text() for name in files_in(out) if MANIFEST not in name}
 
 
 @pytest.fixture
@@ -49,12 +49,21 @@ def test_a_failure_leaves_the_old_bundle(out):
     assert list(out.parent.iterdir()) == [out]
 
 
-def publish_until_killed(out, steps):
-    count = itertools.count()
-    sys.addaudithook(
-        lambda event, _: event in CHANGES and next(count) == steps and os._exit(KILLED)
-    )
-    publish(out, NEW, force=True)
+def killed_at(steps, function, *arguments):
+    """Whether a process that called it was killed, which it is before that many changes."""
+
+    def call():
+        count = itertools.count()
+        sys.addaudithook(
+            lambda event, _: event in CHANGES and next(count) == steps and os._exit(KILLED)
+        )
+        function(*arguments)
+
+    child = multiprocessing.get_context("fork").Process(target=call)
+    child.start()
+    child.join()
+    assert child.exitcode in (0, KILLED)
+    return child.exitcode == KILLED
 
 
 @pytest.mark.parametrize("notes", [{}, {"notes.txt": "mine"}], ids=["swapped", "moved in"])
@@ -64,11 +73,7 @@ def test_a_kill_before_any_step_leaves_one_whole_bundle(tmp_path, notes):
         out = tmp_path / str(steps) / "bundle"
         publish(out, OLD)
         folder.write_files(out, notes)
-        child = multiprocessing.get_context("fork").Process(
-            target=publish_until_killed, args=(out, steps)
-        )
-        child.start()
-        child.join()
+        killed = killed_at(steps, publish, out, NEW, True)
         whole = (OLD | notes, NEW | notes)
         is_swapped = sys.platform == "linux" and not notes
         assert held(out) in whole or not (is_swapped or (out / "report.json").exists())
@@ -78,9 +83,8 @@ def test_a_kill_before_any_step_leaves_one_whole_bundle(tmp_path, notes):
         seen.add(held(out)["report.json"])
         publish(out, NEW, force=True)
         assert not list(out.parent.rglob(".casper-hw-*"))
-        if child.exitcode != KILLED:
+        if not killed:
             break
-    assert child.exitcode == 0
     assert seen == {"old", "new"}
 
 

@@ -16,6 +16,7 @@ import pytest
 import casper_hw
 from casper_hw.bundle.manifest import survey
 from tests.cli.files import contents, report_of
+from tests.processes import survivors
 
 
 def start(*arguments, **how):
@@ -37,38 +38,67 @@ def descendants(process):
         return []
 
 
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 @pytest.mark.parametrize(
-    ("stage", "stop"),
+    ("job", "stage", "children", "stop"),
     [
-        ("Emitting", signal.SIGINT),
-        ("Emitting", signal.SIGKILL),
-        ("Simulating", signal.SIGTERM),
-        ("Simulating", signal.SIGKILL),
+        ("emit", "Emitting", 0, signal.SIGINT),
+        ("emit", "Simulating", 4, signal.SIGTERM),
+        ("emit", "Simulating", 4, signal.SIGKILL),
+        ("build", "Growing", 0, signal.SIGHUP),
+        ("build", "Emitting", 2, signal.SIGKILL),
+        ("synth", "Synthesising", 3, signal.SIGKILL),
     ],
     ids=lambda value: getattr(value, "name", value),
 )
-def test_a_stopped_build_leaves_a_whole_bundle_and_no_child(casper, built, bundle, stage, stop):
-    process = start("emit", built, "--out", bundle, "--name", "other")
+def test_a_stopped_command_leaves_a_whole_bundle_and_nothing_else(
+    casper, table, small, built, bundle, tmp_path_factory, job, stage, children, stop
+):
+    arguments = {
+        "build": (table, "--out", bundle, *small, "--name", "other"),
+        "emit": (built, "--out", bundle, "--name", "other"),
+        "synth": (bundle, "--device", "ice40-hx8k"),
+    }
+    temporary = tmp_path_factory.mktemp("temporary")
+    process = start(job, *arguments[job], env=os.environ | {"TMPDIR": str(temporary)})
     assert any(line.startswith(stage) for line in process.stderr)
-    while stage == "Simulating" and len(descendants(process)) < 2 and process.poll() is None:
+    while len(descendants(process)) < children and process.poll() is None:
         time.sleep(0.01)
     time.sleep(random.Random(f"{stage}{stop}").uniform(0, 0.2))
-    children = descendants(process)
+    running = descendants(process)
     process.send_signal(stop)
     assert finish(process)[0] in (128 + stop, -stop, 0)
-    assert not any(map(is_alive, psutil.wait_procs(children, timeout=5)[1]))
+    assert not survivors(running)
+    assert not list(temporary.iterdir())
     assert contents(bundle) == contents(built) or report_of(bundle)["module"] == "other"
     assert not survey(bundle).edited
-    if stop == signal.SIGKILL:
+    if stop == signal.SIGKILL and job != "synth":
         assert casper("emit", built, "--out", bundle, "--no-verify").status == 0
     assert list(bundle.parent.iterdir()) == [bundle]
+
+
+MISHANDLED = {
+    "dropped in a callback from C": "ctypes.CFUNCTYPE(None)(stop)(); time.sleep(60)",
+    "turned into another error": "try: stop()\n    finally: raise ImportError",
+}
+
+
+@pytest.mark.parametrize("work", MISHANDLED.values(), ids=MISHANDLED)
+def test_a_signal_stops_the_command_whatever_becomes_of_its_exception(work):
+    code = (
+        "import ctypes, signal, time\n"
+        "from casper_hw.cli.signals import stopping_on_signals\n"
+        "def stop(): signal.raise_signal(signal.SIGTERM)\n"
+        f"with stopping_on_signals():\n    {work}"
+    )
+    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=30)
+    assert (ran.returncode, ran.stderr) == (128 + signal.SIGTERM, b"")
+
+
+def test_a_data_file_may_have_any_bytes_in_its_name(casper, table, small, tmp_path):
+    odd = shutil.copy(table, tmp_path / os.fsdecode(b'it\'s "$5" caf\xe9.csv'))
+    out = tmp_path / os.fsdecode(b'\xe9 "$x" \'\xc3\xa9')
+    assert casper("build", odd, "--out", out, *small).status == 0
+    assert report_of(out)["data"]["name"].startswith('it\'s "$5" caf')
 
 
 def test_a_write_that_fails_is_one_line_and_leaves_the_earlier_bundle(built, bundle):

@@ -9,6 +9,7 @@ import pytest
 
 from casper_hw import model_file
 from casper_hw.bundle.manifest import files_in
+from tests.networks import random_model
 
 SPIRALS = "search", "two-spirals", "--algorithm", "cascor"
 ALONE = "--jobs", 1
@@ -45,6 +46,10 @@ def test_episodes_give_one_verified_bundle_whatever_the_jobs(casper, table, tmp_
     assert casper(*again, "--min-score", 0.9).refused("earlier search", "--resume", "--force")
     assert casper(*again, "--min-score", 0.8, "--resume").refused("another goal")
     assert stored(one) == stored(two)
+    (one / f"search/incumbent-{incumbent(one):02}.json").write_text(
+        model_file.dumps(random_model(0))
+    )
+    assert casper(*again, "--min-score", 0.9, "--resume").refused("incumbent", "damaged")
 
 
 def test_a_goal_never_met_is_exit_1_with_the_best_score(casper, tmp_path):
@@ -73,9 +78,13 @@ def test_bad_options_leave_nothing(casper, tmp_path, options, cause):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_damaged_state_is_named(casper, tmp_path):
+@pytest.mark.parametrize(
+    "state",
+    [b"{", b'{"fingerprint": "\xff"}', b'{"fingerprint": "", "heats": -1}'],
+)
+def test_a_damaged_state_is_named(casper, tmp_path, state):
     (tmp_path / "search").mkdir()
-    (tmp_path / "search/state.json").write_text("{")
+    (tmp_path / "search/state.json").write_bytes(state)
     assert casper(*SPIRALS, "--episodes", 5, "--resume", "--out", tmp_path).refused("damaged")
 
 
