@@ -44,13 +44,15 @@ COMMANDS = {
     "help": "--help",
     "doctor": "doctor",
     "build": "build {data} --out {bundle}",
+    "build-weights": "build {data} --out {out} --connections weights",
     "emit": "emit {bundle} --out {out} --no-verify",
     "verify": "verify {bundle}",
     "predict": "predict {bundle} {data}",
     "report": "report {bundle}",
     "synth": "synth {bundle} --device xcup",
     "explore": "explore {data} --out {out} --stages 0",
-    "search": "search {data} --out {out} --episodes 100",
+    "search": "search {data} --out {out} --episodes 30 --min-score 0.8",
+    "comparator": "comparator two-spirals --runs 10 --out {out}",
     "reproduce": "reproduce towers --runs 2 --out {out}",
 }
 _FRAME = (
@@ -67,11 +69,13 @@ CALLS = {
         "Path({pickle!r}).write_bytes(pickle.dumps(fitted))",
     ),
     "predict()": (_FITTED, "fitted.predict(X)"),
+    "score()": (_FITTED, "fitted.score(X, y)"),
+    "predict_proba()": (_FITTED, "fitted.predict_proba(X)"),
     "verilog()": (_FITTED, "fitted.verilog()"),
     "component()": (_FITTED, "fitted.component()"),
     "build()": (_FITTED, "fitted.build({out!r}, X, y)"),
 }
-ONCE = ("help", "doctor", "import", "reproduce")
+ONCE = ("help", "doctor", "import", "comparator", "reproduce")
 ON_A_STORED_MODEL = ("emit", "verify", "predict", "report", "synth")
 
 
@@ -144,6 +148,7 @@ def prepare(name: str, jobs: list[str], work: Path) -> tuple[dict[str, str], lis
     needed = []
     if name in TABLES:
         write_table(TABLES[name], work / "table.csv")
+        jobs = [job for job in jobs if TABLES[name].classes or job != "predict_proba()"]
     else:
         jobs = [job for job in jobs if job in COMMANDS or job in ONCE]
     if name == "neurons":
@@ -179,7 +184,7 @@ def main() -> None:
     parser.add_argument("--jobs", nargs="+", choices=every_job, default=every_job)
     parser.add_argument("--warm-only", action="store_true", help="use the caches as they are")
     arguments = parser.parse_args()
-    print(f"{'input':9}{'job':13}{'state':6}{'wall s':>8} {'CPU s':>8} {'peak MB':>8}")
+    print(f"{'input':9}{'job':17}{'state':6}{'wall s':>8} {'CPU s':>8} {'peak MB':>8}")
     for number, name in enumerate(arguments.inputs):
         chosen = [job for job in every_job if job in arguments.jobs]
         with tempfile.TemporaryDirectory() as folder:
@@ -190,7 +195,7 @@ def main() -> None:
                 for state in ("warm",) if arguments.warm_only else ("cold", "warm"):
                     command = command_for(job, places | {"out": str(work / f"{job}-{state}")})
                     line = measure(job, command, caches)
-                    print(f"{'' if job in ONCE else name:9}{job:13}{state:6}{line}", flush=True)
+                    print(f"{'' if job in ONCE else name:9}{job:17}{state:6}{line}", flush=True)
 
 
 if __name__ == "__main__":

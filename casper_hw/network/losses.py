@@ -1,4 +1,7 @@
-"""The losses, and the deltas that each gives the output neurons."""
+"""The losses, and the deltas that each gives the output neurons.
+
+Here a classifier's targets are -0.5 and 0.5, or a probability less 0.5.
+"""
 
 from enum import IntEnum
 from typing import Any
@@ -16,10 +19,8 @@ JUST_UNDER_ONE = 1 - 1e-6
 
 
 class Loss(IntEnum):
-    """A classifier's targets are -0.5 and 0.5, or a probability less 0.5.
-
-    SQUARED has linear outputs. ARCTANH is the paper's: sigmoid outputs, and Fahlman's hyperbolic
-    arctangent of the error. LOGISTIC and SOFTMAX are cross-entropy.
+    """SQUARED has linear outputs. ARCTANH is the paper's: sigmoid outputs, and Fahlman's
+    hyperbolic arctangent of the error. LOGISTIC and SOFTMAX are cross-entropy.
     """
 
     SQUARED = 0

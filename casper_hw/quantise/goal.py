@@ -15,8 +15,9 @@ from casper_hw.options import Budget, TrainOptions
 from casper_hw.quantise.probes import probes
 from casper_hw.quantise.subject import Subject
 
-# RMS gaps: in class probability, and as a share of the target's range.
-CLASS_TOLERANCE, VALUE_TOLERANCE = 0.04, 0.01
+# RMS gaps: in class probability, and as a share of the target's range. Rounding is part of what
+# tables learn, so they stray further.
+TOLERANCES = {"weights": (0.04, 0.01), "tables": (0.15, 0.06)}
 # The tolerance must also hold on rows that nobody here has seen.
 AIM = 0.75
 # Rounding may add this share to the error, or failing that these amounts.
@@ -28,8 +29,9 @@ ROUNDING_SHARE = 0.3
 JUDGED_ROWS = 8192
 
 
-def tolerance_of(schema: Schema, options: TrainOptions) -> float:
-    default = CLASS_TOLERANCE if schema.labels else VALUE_TOLERANCE
+def tolerance_of(schema: Schema, options: TrainOptions, connections: str = "weights") -> float:
+    of_classes, of_values = TOLERANCES[connections]
+    default = of_classes if schema.labels else of_values
     return default if options.tolerance is None else options.tolerance
 
 

@@ -10,12 +10,11 @@ from casper_hw.arrays import Floats
 from casper_hw.data.dataset import Dataset, Rows
 from casper_hw.data.schema import Schema, ValueColumn
 from casper_hw.network.forward import outputs
-from casper_hw.network.losses import Loss
 from casper_hw.network.network import Network
 from casper_hw.network.twin import Feature, FloatTwin, feature_values, twin_of
 from casper_hw.quantise.features import Input, features_of
 from casper_hw.quantise.outputs import output_scaling
-from casper_hw.train.encoding import Encoding, Scaling
+from casper_hw.train.encoding import Encoding, Scaling, loss_for
 from casper_hw.train.patterns import Patterns
 from casper_hw.train.problem import sample
 from casper_hw.train.selection import held_out_errors
@@ -50,9 +49,8 @@ class Subject:
 
     @cached_property
     def encoding(self) -> Encoding:
-        classes = Loss.LOGISTIC if self.schema.outputs == 1 else Loss.SOFTMAX
-        loss = classes if self.schema.labels else Loss.SQUARED
-        return Encoding(self.schema, partial(feature_values, self.features), self.scaling, loss)
+        inputs_of = partial(feature_values, self.features)
+        return Encoding(self.schema, inputs_of, self.scaling, loss_for(self.schema))
 
     @cached_property
     def train(self) -> Patterns:

@@ -8,9 +8,9 @@ import numpy as np
 from casper_hw import scoring
 from casper_hw.arrays import Floats
 from casper_hw.data.dataset import Dataset, Rows
+from casper_hw.network.losses import Loss
 from casper_hw.tables import teacher
 from casper_hw.tables.added_rows import added_rows
-from casper_hw.tables.draft import Loss
 from casper_hw.tables.export import Frame
 from casper_hw.tables.kernels import F
 from casper_hw.tables.lessons import BLOCK_ROWS, Lessons, Sample
@@ -18,7 +18,7 @@ from casper_hw.tables.recipe import Recipe
 from casper_hw.tables.screening import Screening, by_worth, screen
 from casper_hw.tables.space import Space
 from casper_hw.tables.views import choose_views, input_codes
-from casper_hw.train.encoding import Scaling
+from casper_hw.train.encoding import loss_for, scaling_for
 from casper_hw.train.problem import sample
 
 LESSON_ROWS = 131_072
@@ -54,11 +54,7 @@ def prepare(
 ) -> Course:
     """A course from the training rows or, after an `earlier` one, from the validation rows too."""
     schema, seed = dataset.schema, int(rng.integers(1 << 30))
-    scaling = (
-        Scaling.identity(schema.outputs)
-        if schema.labels
-        else Scaling.standardising(dataset.train.targets)
-    )
+    scaling = scaling_for(dataset)
 
     def standardised(rows: Rows) -> Rows:
         rows = sample(rows, TEACHER_ROWS, seed)
@@ -93,5 +89,6 @@ def prepare(
     codes = input_codes(frame.views, screening.columns(added.codes))
     whole = Sample(codes, targets, added.weights.astype(F))
     exam, rest = whole.part(slice(exam_rows)), whole.part(slice(exam_rows, None))
-    loss = Loss.SQUARED if schema.values else Loss.LOGISTIC if schema.outputs == 1 else Loss.SOFTMAX
-    return Course(screening, frame, loss, Lessons.of(rest), exam, trust, error, has_learnt)
+    return Course(
+        screening, frame, loss_for(schema), Lessons.of(rest), exam, trust, error, has_learnt
+    )

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from casper_hw.arrays import Floats, Integers
+from casper_hw.network.losses import Loss
 
 CODE_BITS = 8  # every code is held left-aligned in a byte, so that a tap is one shift
 MOST_TAPS = 3
@@ -50,12 +51,6 @@ class Kind(enum.Enum):
     CODER = enum.auto()
     HIDDEN = enum.auto()
     OUTPUT = enum.auto()
-
-
-class Loss(enum.IntEnum):
-    SQUARED = enum.auto()
-    LOGISTIC = enum.auto()
-    SOFTMAX = enum.auto()
 
 
 @dataclass(eq=False)

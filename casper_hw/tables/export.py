@@ -9,8 +9,9 @@ from casper_hw.arrays import Integers
 from casper_hw.data.schema import Format, Schema
 from casper_hw.fixed.network import FixedNetwork, Neuron, Range, Table, Tap, Weight
 from casper_hw.model import Model
+from casper_hw.network.losses import Loss
 from casper_hw.network.twin import Feature, FloatNeuron, FloatTwin, Shape
-from casper_hw.tables.draft import Draft, Kind, Link, Loss, Node
+from casper_hw.tables.draft import Draft, Kind, Link, Node
 from casper_hw.tables.views import View, Window
 from casper_hw.tables.windows import cell_centres
 from casper_hw.train.encoding import Scaling

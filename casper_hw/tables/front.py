@@ -13,6 +13,7 @@ from casper_hw.data.dataset import Dataset
 from casper_hw.network.structure import towers_of
 from casper_hw.options import CoreOptions, TrainOptions
 from casper_hw.progress import Progress
+from casper_hw.quantise.goal import tolerance_of
 from casper_hw.tables import runs
 from casper_hw.tables.course import prepare
 from casper_hw.tables.points import Examiner, Point, front_of
@@ -20,9 +21,6 @@ from casper_hw.tables.recipe import Recipe
 from casper_hw.train.problem import sample
 
 Result = TypeVar("Result")
-
-# RMS gaps from the float twin: in class probability, and as a share of the target's range.
-CLASS_TOLERANCE, VALUE_TOLERANCE = 0.15, 0.06
 
 # Hidden neurons, tower size, fan-in, and the price of a coder's bit.
 STYLES = ((16, 1, 10, 1.2), (24, 1, 5, 1.6), (10, 1, 6, None), (6, 2, 4, 1.2))
@@ -54,8 +52,7 @@ class Front:
         self._styles = itertools.cycle(STYLES)
         progress.step("Training the teacher")
         course = prepare(dataset, self._recipe, self.effort, self._rng, executor)
-        default = CLASS_TOLERANCE if dataset.schema.labels else VALUE_TOLERANCE
-        self.examiner = Examiner(course, core, options.tolerance or default)
+        self.examiner = Examiner(course, core, tolerance_of(dataset.schema, options, "tables"))
         self.judged_rows = sample(dataset.validation, JUDGED_ROWS, seed=0)
         self.points: list[Point] = []
 

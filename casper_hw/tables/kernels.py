@@ -11,7 +11,8 @@ from numba import njit
 
 from casper_hw.arrays import Floats, Integers
 from casper_hw.network.lanes import LANES, load, look_up, store
-from casper_hw.tables.draft import CODE_BITS, MOST_BITS, MOST_ENTRIES, MOST_TAPS, Loss
+from casper_hw.network.losses import Loss
+from casper_hw.tables.draft import CODE_BITS, MOST_BITS, MOST_ENTRIES, MOST_TAPS
 
 # No flag lets the compiler regroup arithmetic, or cached and fresh code would round differently.
 # Nothing allocates, as counting references to arrays would take longer than the sums.

@@ -10,9 +10,10 @@ from casper_hw.arrays import Floats
 from casper_hw.data.schema import Schema
 from casper_hw.model import Model
 from casper_hw.netlist.estimate import Estimate, estimate
+from casper_hw.network.losses import Loss
 from casper_hw.options import CoreOptions
 from casper_hw.tables.course import Course
-from casper_hw.tables.draft import Draft, Loss
+from casper_hw.tables.draft import Draft
 from casper_hw.tables.export import model_of
 from casper_hw.tables.lessons import Sample
 from casper_hw.tables.packed import pack

@@ -3,8 +3,9 @@
 import numpy as np
 
 from casper_hw.arrays import Floats, Integers
+from casper_hw.network.losses import Loss
 from casper_hw.tables.course import Course
-from casper_hw.tables.draft import CODE_BITS, Draft, Kind, Link, Loss, Node
+from casper_hw.tables.draft import CODE_BITS, Draft, Kind, Link, Node
 from casper_hw.tables.kernels import F
 from casper_hw.tables.recipe import Recipe
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from casper_hw.arrays import Floats, Integers
-from casper_hw.tables.draft import Draft, Loss
+from casper_hw.network.losses import Loss
+from casper_hw.tables.draft import Draft
 from casper_hw.tables.kernels import F, backward, respond
 from casper_hw.tables.lessons import Sample
 from casper_hw.tables.packed import pack

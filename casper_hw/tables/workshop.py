@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from casper_hw.arrays import Floats
+from casper_hw.network.losses import Loss
 from casper_hw.tables.descent import Schedule, descend
-from casper_hw.tables.draft import Draft, Kind, Link, Loss
+from casper_hw.tables.draft import Draft, Kind, Link
 from casper_hw.tables.lessons import Lessons
 from casper_hw.tables.polish import polish
 from casper_hw.tables.recipe import Recipe

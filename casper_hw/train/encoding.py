@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from casper_hw.arrays import Floats, Integers
-from casper_hw.data.dataset import Rows
+from casper_hw.data.dataset import Dataset, Rows
 from casper_hw.data.schema import Schema
 from casper_hw.network.losses import Loss
 from casper_hw.network.network import Network
@@ -57,3 +57,15 @@ class Encoding:
     def answers(self, outputs: Floats) -> Floats:
         """Logits, or values in the user's units."""
         return outputs * self.scaling.scale + self.scaling.offset
+
+
+def loss_for(schema: Schema) -> Loss:
+    if not schema.labels:
+        return Loss.SQUARED
+    return Loss.LOGISTIC if schema.outputs == 1 else Loss.SOFTMAX
+
+
+def scaling_for(dataset: Dataset) -> Scaling:
+    if dataset.schema.labels:
+        return Scaling.identity(dataset.schema.outputs)
+    return Scaling.standardising(dataset.train.targets)

@@ -15,7 +15,7 @@ from casper_hw.options import TrainOptions
 from casper_hw.papers.problems import BuiltIn, built_in
 from casper_hw.text import plural
 from casper_hw.train.casper import CasperSettings
-from casper_hw.train.encoding import Encoding, InputsOf, Scaling
+from casper_hw.train.encoding import Encoding, InputsOf, Scaling, loss_for, scaling_for
 from casper_hw.train.patterns import Patterns
 
 TOWER_SIZE = 4
@@ -124,12 +124,7 @@ def _settled(printed: CasperSettings) -> CasperSettings:
 
 def _table_problem(dataset: Dataset, inputs_of: InputsOf, inputs: int, seed: int) -> Problem:
     schema = dataset.schema
-    if schema.labels:
-        loss = Loss.LOGISTIC if schema.outputs == 1 else Loss.SOFTMAX
-        encoding = Encoding(schema, inputs_of, Scaling.identity(schema.outputs), loss)
-    else:
-        scaling = Scaling.standardising(dataset.train.targets)
-        encoding = Encoding(schema, inputs_of, scaling, Loss.SQUARED)
+    encoding = Encoding(schema, inputs_of, scaling_for(dataset), loss_for(schema))
     weights = (1 + inputs) * (MAX_NEURONS + schema.outputs) + MAX_NEURONS * schema.outputs
     rows = int(np.clip(EPOCH_CROSSINGS // (2 * weights), LEAST_ROWS, MOST_ROWS))
     patterns = encoding.patterns(sample(dataset.train, rows, seed))

@@ -10,9 +10,9 @@ from casper_hw.errors import CheckFailed
 from casper_hw.fit import fit_model
 from casper_hw.fixed.ranges import sum_range
 from casper_hw.netlist.estimate import estimate
+from casper_hw.network.losses import Loss
 from casper_hw.options import Budget, CoreOptions, TrainOptions
 from casper_hw.tables.choice import Candidate, choose
-from casper_hw.tables.draft import Loss
 from casper_hw.tables.packed import pack
 from casper_hw.tables.views import input_codes
 from tests.networks import random_codes, random_model

@@ -5,7 +5,8 @@ import pytest
 from numba import njit
 
 from casper_hw.network.lanes import store
-from casper_hw.tables.draft import MOST_ENTRIES, Draft, Kind, Link, Loss, Node, tap_arrays
+from casper_hw.network.losses import Loss
+from casper_hw.tables.draft import MOST_ENTRIES, Draft, Kind, Link, Node, tap_arrays
 from casper_hw.tables.kernels import TALLIES, entry_gradients
 from casper_hw.tables.lessons import Sample
 from casper_hw.tables.packed import pack
