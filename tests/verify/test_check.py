@@ -130,7 +130,7 @@ def test_a_faulty_core_fails(make_bundle, fault, message):
 
 def test_the_environment_cannot_change_the_verdict(make_bundle, monkeypatch):
     model, bundle = make_bundle(stages=3)
-    for name in ("PYTHONOPTIMIZE", "COCOTB_TRUST_INERTIAL_WRITES", "COCOTB_MAX_FAILURES"):
+    for name in ("PYTHONOPTIMIZE", "PYTHONSAFEPATH", "COCOTB_TRUST_INERTIAL_WRITES"):
         monkeypatch.setenv(name, "1")
     assert verify(bundle, model).passed
     change_a_constant(bundle)
