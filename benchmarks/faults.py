@@ -3,14 +3,14 @@
     ./run python benchmarks/faults.py [PART ...] [--jobs JOB ...] [--seed N] [--rounds N]
 
 kills     stops each job at random moments, with each signal, over a bundle and into a new folder
-compiling the same while a first build compiles its kernels
-install   the same while a first build installs its simulator
+compiling does so while a first build compiles its kernels
+install   does so while a first build installs its simulator
 together  runs each job twice at once into one folder
 disk      runs jobs with the output, TMPDIR or the cache on a small tmpfs. It needs root
 
 After each fault the output must be the whole of the old one or of the new one, with no traceback,
 no process and no temporary file left. Then the same command must give an undisturbed run's bytes.
-Every path has spaces, quotes, a dollar and an accent. The exit status is 1 if anything was wrong.
+The paths have spaces, quotes, a dollar and an accent. The exit status is 1 if anything was wrong.
 """
 
 import argparse
@@ -47,7 +47,7 @@ JOBS = {
 PARTS = "kills", "compiling", "install", "together", "disk"
 STOPS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL
 PYTHON_START_SECONDS, COMPILE_SECONDS, INSTALL_SECONDS = 0.5, 6, 2
-STOP_SECONDS, CHILD_SECONDS = 10, 3
+EXIT_SECONDS, STOP_SECONDS, CHILD_SECONDS = 0.3, 10, 3
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -74,8 +74,10 @@ def live_children() -> list[psutil.Process]:
 class Soak:
     def __init__(self, root: Path, seed: int, rounds: int, jobs: list[str]) -> None:
         self.root, self.chance, self.rounds, self.jobs = root, random.Random(seed), rounds, jobs
-        self.data, self.old = root / "ring.csv", root / "old"
-        self.out, self.temporary = root / "output" / "bundle", root / "temporary"
+        odd = root / 'it\'s "a" $oak é'
+        odd.mkdir()
+        self.data, self.old, self.out = odd / "ring.csv", odd / "old", odd / "output" / "bundle"
+        self.temporary = root / "temporary"  # Simulators would shun an odd one, and go unwatched.
         self.cold = root / "cold"  # A cache that is emptied before each kill.
         self.temporary.mkdir()
         self.variables = os.environ | {"TMPDIR": str(self.temporary)}
@@ -98,11 +100,9 @@ class Soak:
 
     def install(self) -> None:
         self.reference("weights")
-        with tempfile.TemporaryDirectory() as plain, self._caches_in(None):
-            self.cold = Path(plain, "tools")
-            self.variables |= {"PATH": plain, "CASPER_HW_TOOLS": str(self.cold)}
+        with self._caches_in(None):
+            self.variables |= {"PATH": str(self.cold), "CASPER_HW_TOOLS": str(self.cold)}
             self._kill_often("weights", INSTALL_SECONDS, after="No usable iverilog")
-        self.cold = self.root / "cold"
 
     def together(self) -> None:
         for job in self.jobs:
@@ -151,13 +151,17 @@ class Soak:
                 process.wait(delay)
             if running := process.returncode is None:
                 send(process.pid, stop)
+            else:
+                seconds = delay  # The reference run had caches to fill.
+            sent = time.monotonic()
             builds_its_best = (job, stop) == ("search", signal.SIGINT)
             try:
                 status = process.wait(STOP_SECONDS * (1 + 2 * builds_its_best))
             except subprocess.TimeoutExpired:
                 faults.append("it did not stop")
             else:
-                if status not in ((128 + stop, -stop) if running else (0,)):
+                was_ending = status == 0 and time.monotonic() < sent + EXIT_SECONDS
+                if status not in (128 + stop, -stop) and not was_ending:
                     faults.append(f"exit status {status}")
             wholes = [before, new]
             if builds_its_best and self._is_verified():
@@ -273,7 +277,7 @@ def main() -> int:
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     arguments = parser.parse_args()
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # Orphans become our children.
-    with tempfile.TemporaryDirectory(prefix='it\'s "a" $oak é ') as root:
+    with tempfile.TemporaryDirectory() as root:
         soak = Soak(Path(root), arguments.seed, arguments.rounds, arguments.jobs)
         for part in arguments.parts:
             getattr(soak, part)()

@@ -42,7 +42,8 @@ def test_a_new_front_leaves_no_old_point_and_loses_no_file_of_the_users(
     (out / "point-18/notes.txt").write_text("mine")
     assert casper("explore", table, "--out", out, *QUICK).refused("notes.txt", "--force")
     ran = casper(
-        "explore", table, "--out", out, *QUICK, "--force", "--max-neurons", 0, "--min-score", 0.9
+        *("explore", table, "--out", out, *QUICK, "--force"),
+        *("--max-neurons", 0, "--min-score", 0.9, "--jobs", 2),
     )
     assert ran.status == 0
     assert "boosted trees" in ran.out
