@@ -1,7 +1,10 @@
 """--exhaustive, --formal and --gate-level each pass a good core and fail a planted fault."""
 
 import re
+import shutil
 
+import cocotb
+import cocotb_tools
 import pytest
 
 from casper_hw.data.schema import Format
@@ -41,7 +44,11 @@ def test_exhaustion_and_proof_find_the_one_row_that_the_bench_misses(make_bundle
     assert re.search(r"out_y0 is -?\d+, expected -?\d+", result.checks[0].detail)
 
 
-def test_verilator_runs_the_bench_and_the_sweep(make_bundle, tmp_path):
+def test_verilator_runs_the_bench_and_the_sweep(make_bundle, tmp_path, monkeypatch):
+    """With cocotb installed under a path that a makefile cannot name."""
+    for package in cocotb, cocotb_tools:
+        shutil.copytree(package.__path__[0], tmp_path / "it's $ite packages" / package.__name__)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "it's $ite packages"))
     model, bundle = make_bundle(ports=WIDE)
     options = VerifyOptions(exhaustive=True, simulator="verilator", waves=tmp_path / "waves.vcd")
     result = verify(bundle, model, options)

@@ -5,11 +5,12 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
+from cocotb_tools import config
 from cocotb_tools.runner import Runner, get_runner
 
 from .limits import STALL_FILE, limited_cpu, slow_build_text, stall_text, step_seconds
@@ -107,7 +108,7 @@ def _build(
     log = work / "build.log"
     started, seconds = time.monotonic(), step_seconds()
     try:
-        with limited_cpu(seconds):
+        with limited_cpu(seconds), _cocotb_linked_into(work):
             runner.build(
                 sources=copies,
                 hdl_toplevel=top,
@@ -123,6 +124,21 @@ def _build(
         is_late = time.monotonic() - started >= seconds
         return [slow_build_text(seconds) if is_late else build_fault(text)]
     return []
+
+
+@contextmanager
+def _cocotb_linked_into(work: Path) -> Iterator[None]:
+    """cocotb's own folders go into Verilator's makefile too, and their paths may have a space."""
+    usual = config.share_dir, config.libs_dir
+    links = work / "cocotb-share", work / "cocotb-libs"
+    for link, target in zip(links, usual, strict=True):
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)
+    config.share_dir, config.libs_dir = links
+    try:
+        yield
+    finally:
+        config.share_dir, config.libs_dir = usual
 
 
 def _failures(results: Path) -> list[str]:
