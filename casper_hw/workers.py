@@ -78,13 +78,9 @@ class _Pool(ProcessPoolExecutor):
     def submit(
         self, function: Callable[..., Result], /, *args: Any, **named: Any
     ) -> Future[Result]:
-        # Workers start here and inherit the mask, so Ctrl-C reaches the parent alone.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            with _environment_for_children():
-                return super().submit(function, *args, **named)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        # Workers start here, and Ctrl-C is to reach the parent alone.
+        with _starting_children(deaf_to=signal.SIGINT):
+            return super().submit(function, *args, **named)
 
 
 @contextmanager
@@ -92,7 +88,8 @@ def _processes(count: int) -> Iterator[Workers]:
     """Workers live while the parent holds its end of a pipe, which even SIGKILL makes it drop."""
     from joblib.externals.loky.backend import get_context, resource_tracker
 
-    with _environment_for_children():
+    # A tracker that a closed terminal killed would be started again, and complain.
+    with _starting_children(deaf_to=signal.SIGHUP):
         resource_tracker.ensure_running()
         multiprocessing.resource_tracker.ensure_running()
     # Unlike spawn, loky does not run the user's script again in each worker.
@@ -110,7 +107,9 @@ def _processes(count: int) -> Iterator[Workers]:
 
 
 @contextmanager
-def _environment_for_children() -> Iterator[None]:
+def _starting_children(deaf_to: signal.Signals) -> Iterator[None]:
+    """They inherit the environment and the mask of signals."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {deaf_to})
     before = {name: os.environ.get(name) for name in _CHILD_VARIABLES}
     os.environ.update(_CHILD_VARIABLES)
     try:
@@ -121,6 +120,7 @@ def _environment_for_children() -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _start_worker(lifeline: Connection) -> None:
