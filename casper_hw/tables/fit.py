@@ -31,12 +31,14 @@ from casper_hw.workers import open_workers
 
 BUILD_EFFORT = 0.5
 MOST_POINTS = 16
+# Of each round's points. The second starts from the front that the first has made.
+REFINEMENTS = 2
 # A front ends where a core has lost this share of the teacher's lead over a constant.
 FRONT_END = 0.15
 # Below this error a regression is precise work, for which a table's few bits may be too coarse.
 PRECISE = 0.01
 # One round of `explore` takes about this long on one core, at an effort of 1.
-ROUND_SECONDS = 150
+ROUND_SECONDS = 120
 
 
 @contextmanager
@@ -171,7 +173,8 @@ def fit_front(
         while True:
             round_started = time.monotonic()
             front.descend(max(round(descents * effort), 1), _reach(front, budget, spare))
-            front.refine(list(spread().values()))
+            for _ in range(REFINEMENTS):
+                front.refine(list(spread().values()))
             now = time.monotonic()
             if seconds is None or now + 1.3 * (now - round_started) > started + seconds:
                 break
