@@ -206,7 +206,7 @@ class Soak:
 
     def _traceback(self, log: str) -> list[str]:
         text = self._log(log)
-        return [f"a traceback: {text[-1500:]}"] * ("Traceback" in text)
+        return [f"a traceback: {text[-1500:]}"] * ("Traceback" in text or "panicked" in text)
 
     def _judge(self, trial: str, faults: list[str]) -> None:
         self.trials, self.failed = self.trials + 1, self.failed + bool(faults)

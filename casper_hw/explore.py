@@ -20,6 +20,7 @@ from casper_hw.report.baselines import Baseline, fit_baselines
 from casper_hw.report.facts import why_it_failed
 from casper_hw.report.front import FrontPoint, FrontReport, plot_front
 from casper_hw.report.report import Report
+from casper_hw.report.scores import metric_of
 from casper_hw.tables.choice import Candidate
 from casper_hw.tables.fit import fit_front
 from casper_hw.workers import open_workers
@@ -59,8 +60,7 @@ def explore(
             points.append(FrontPoint.of(name, each.score, report))
         if not points:
             raise CheckFailed(f"No point is within the budgets, so {out} is as it was")
-        metric = "accuracy" if dataset.schema.labels else "r2"
-        front = FrontReport(metric, core.device, tuple(points), baselines)
+        front = FrontReport(metric_of(dataset.schema), core.device, tuple(points), baselines)
         folder.write_files(new, {SUMMARY: as_json(front), PLOT: plot_front(front)})
         commit_front(new, out, force)
     return front

@@ -18,6 +18,7 @@ from casper_hw.errors import CheckFailed, InputError
 from casper_hw.model import Model
 from casper_hw.options import Budget, CoreOptions, SearchOptions, TrainOptions
 from casper_hw.progress import SILENT, Progress
+from casper_hw.report.scores import METRIC_NAMES, metric_of
 from casper_hw.search.comparator import load_comparator
 from casper_hw.search.coordinator import Coordinator
 from casper_hw.search.plot import size_against_time
@@ -177,7 +178,7 @@ def _never_met(task: Task, state: State) -> str:
     missed = f"No network could {task.goal} in {state.episodes:,} episodes"
     if state.best_score is None:
         return f"{missed}. --resume goes on"
-    metric = "accuracy" if task.dataset.schema.labels else "R²"
+    metric = METRIC_NAMES[metric_of(task.dataset.schema)]
     best = f"The best {metric} reached was {math.floor(state.best_score * 1e6) / 1e6:g}"
     if state.best_score >= (1 if task.min_score is None else task.min_score):
         return f"{missed}. {best}, but {_UNFIT}"

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType
 
 _AGAIN_SECONDS = 0.05
@@ -49,4 +49,6 @@ def stopping_on_signals() -> Iterator[None]:
         for stop in stops:
             signal.signal(stop, signal.SIG_DFL)
     if received:
-        sys.exit(128 + received[0])
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(128 + received[0])  # A download's threads would crash an orderly shutdown.

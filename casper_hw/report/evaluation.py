@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import Literal
 
 import numpy as np
 from msgspec import field
@@ -50,7 +49,7 @@ class ValueErrors(Record, frozen=True):
 class Scores(Record, frozen=True, kw_only=True, omit_defaults=True):
     """On `rows` held-out rows, but for `train` and `validation`. `fixed` is the hardware's."""
 
-    metric: Literal["accuracy", "r2"]
+    metric: scores.Metric
     float_: float = field(name="float")
     fixed: float
     rows: int
@@ -115,7 +114,7 @@ def evaluate_model(
         return Evaluation(data)
     fixed, floats = model.outputs(test.codes), model.twin.evaluate(test.codes)
     common = Scores(
-        metric="accuracy" if schema.labels else "r2",
+        metric=scores.metric_of(schema),
         float_=scoring.score(schema, floats, test),
         fixed=scoring.score(schema, fixed, test),
         rows=len(test),

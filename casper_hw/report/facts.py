@@ -2,6 +2,7 @@
 
 from casper_hw.report.evaluation import Scores
 from casper_hw.report.report import Report
+from casper_hw.report.scores import METRIC_NAMES
 from casper_hw.synth.result import Synthesis
 from casper_hw.text import plural
 from casper_hw.verify.result import Verification
@@ -10,7 +11,7 @@ _MISLEADING_GAP = 0.05
 
 
 def metric_name(scores: Scores) -> str:
-    return "accuracy" if scores.metric == "accuracy" else "R²"
+    return METRIC_NAMES[scores.metric]
 
 
 def score_text(score: float) -> str:

@@ -4,6 +4,7 @@ from casper_hw.record import Record
 from casper_hw.report.baselines import Baseline
 from casper_hw.report.png import png_of
 from casper_hw.report.report import Report
+from casper_hw.report.scores import METRIC_NAMES, Metric
 
 _FOR_SCALE = {"linear model": ":", "boosted trees": "--"}
 
@@ -34,14 +35,14 @@ class FrontPoint(Record, frozen=True, kw_only=True):
 
 
 class FrontReport(Record, frozen=True):
-    metric: str
+    metric: Metric
     device: str
     points: tuple[FrontPoint, ...]
     baselines: tuple[Baseline, ...]
 
     @property
     def metric_name(self) -> str:
-        return "R²" if self.metric == "r2" else self.metric
+        return METRIC_NAMES[self.metric]
 
     @property
     def for_scale(self) -> list[Baseline]:

@@ -1,6 +1,7 @@
 """How well the hardware answers on the held-out rows."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
@@ -9,7 +10,13 @@ from casper_hw.arrays import Floats, Integers
 from casper_hw.data.dataset import Rows
 from casper_hw.data.schema import Schema
 
+Metric = Literal["accuracy", "r2"]
+METRIC_NAMES = {"accuracy": "accuracy", "r2": "R²"}
 _Z95 = 1.96
+
+
+def metric_of(schema: Schema) -> Metric:
+    return "accuracy" if schema.labels else "r2"
 
 
 def interval(schema: Schema, outputs: Floats, rows: Rows) -> tuple[float, float]:
