@@ -168,3 +168,10 @@ def test_answers_are_utf8_in_any_locale(built, table, tmp_path):
         "predict", tmp_path, table, stdout=subprocess.PIPE, env=os.environ | plain, encoding="utf-8"
     )
     assert "Störung" in process.communicate()[0]
+
+
+def test_no_tool_imports_a_module_from_the_current_folder(casper, built, tmp_path, monkeypatch):
+    for name in ("wasmtime", "signal", "json"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')")
+    monkeypatch.chdir(tmp_path)
+    assert casper("emit", built, "--stages", "3", "--out", "again").status == 0
