@@ -16,6 +16,7 @@ BASE = {
     "errors",
     "options",
     "permutes",
+    "compiling",
     "progress",
     "record",
     "text",

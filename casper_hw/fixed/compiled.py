@@ -7,6 +7,7 @@ from llvmlite import ir
 from numba.extending import intrinsic, overload, register_jitable
 
 from casper_hw.arrays import Integers
+from casper_hw.compiling import cached
 from casper_hw.fixed import arithmetic
 from casper_hw.permutes import REGISTER_BITS, can_permute, permuted
 
@@ -82,4 +83,4 @@ def _add_permuted(
 for step in arithmetic.STEPS:
     register_jitable(**_INLINED)(step)
 
-run = numba.njit(cache=True, nogil=True, _nrt=False)(arithmetic.run)
+run = cached(_nrt=False)(arithmetic.run)

@@ -14,6 +14,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from casper_hw.compiling import cached
 from casper_hw.permutes import can_permute, permuted
 
 # Four AVX-512 registers of float32: enough independent work to hide a multiply-add's latency.
@@ -22,7 +23,7 @@ LANES = 64
 FOLDED = 16
 
 # Kernels allocate nothing, so they need no reference counts, which would cost more than the sums.
-kernel: Callable[[Any], Any] = njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
+kernel: Callable[[Any], Any] = cached(_nrt=False, error_model="numpy")
 inlined: Callable[[Any], Any] = njit(
     forceinline=True, _nrt=False, error_model="numpy", no_cpython_wrapper=True
 )

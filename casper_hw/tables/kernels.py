@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit
 
 from casper_hw.arrays import Floats, Integers
+from casper_hw.compiling import cached
 from casper_hw.network.lanes import LANES, load, look_up, store
 from casper_hw.network.losses import Loss
 from casper_hw.tables.draft import CODE_BITS, MOST_BITS, MOST_ENTRIES, MOST_TAPS
@@ -17,7 +18,7 @@ from casper_hw.tables.draft import CODE_BITS, MOST_BITS, MOST_ENTRIES, MOST_TAPS
 # No flag lets the compiler regroup arithmetic, or cached and fresh code would round differently.
 # Nothing allocates, as counting references to arrays would take longer than the sums.
 _FLAGS = {"fastmath": {"nnan", "ninf", "nsz"}, "error_model": "numpy", "_nrt": False}
-kernel: Callable[[Any], Any] = njit(cache=True, nogil=True, **_FLAGS)
+kernel: Callable[[Any], Any] = cached(**_FLAGS)
 step: Callable[[Any], Any] = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_FLAGS)
 F: Any = np.float32  # a bare number would widen the kernels' arithmetic to float64
 # Rows take turns among so many sets of sums, so that those in one cell do not wait for each other.
