@@ -15,7 +15,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from casper_hw.compiling import cached
-from casper_hw.permutes import can_permute, permuted
 
 # Four AVX-512 registers of float32: enough independent work to hide a multiply-add's latency.
 LANES = 64
@@ -43,7 +42,7 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, ir.VectorType(element, LANES))
 
 
-def _pick(builder: Any, vector: Any, places: Any) -> Any:
+def picked(builder: Any, vector: Any, places: Any) -> Any:
     mask = ir.VectorType(ir.IntType(32), len(places))(list(places))
     return builder.shuffle_vector(vector, vector, mask)
 
@@ -55,7 +54,9 @@ def _vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list
 
     def spread(value: Any, kind: Any) -> Any:
         scalar = context.cast(builder, value, kind, lanes.dtype)
-        return _pick(builder, builder.insert_element(empty, scalar, ir.IntType(32)(0)), [0] * LANES)
+        return picked(
+            builder, builder.insert_element(empty, scalar, ir.IntType(32)(0)), [0] * LANES
+        )
 
     pairs = zip(arguments, signature.args, strict=True)
     return [value if kind == lanes else spread(value, kind) for value, kind in pairs]
@@ -131,51 +132,13 @@ def square_root(_: Any, value: Any) -> Any:
 def _across(builder: Any, vector: Any) -> Any:
     while (count := vector.type.count) > 1:
         halves = range(count // 2), range(count // 2, count)
-        vector = builder.fadd(*(_pick(builder, vector, half) for half in halves))
+        vector = builder.fadd(*(picked(builder, vector, half) for half in halves))
     return builder.extract_element(vector, ir.IntType(32)(0))
 
 
 @primitive
 def total(_: Any, value: Any) -> Any:
     return value.dtype(value), lambda _context, builder, _signature, one: _across(builder, *one)
-
-
-@primitive
-def look_up(_: Any, table: Any, places: Any) -> Any:
-    """For each lane of `places`, which are bytes, that lane of a table of float32."""
-    emit = _from_registers if can_permute() else _from_memory
-    return table(table, places), lambda _context, builder, _signature, both: emit(builder, *both)
-
-
-def _from_registers(builder: Any, table: Any, places: Any) -> Any:
-    words = ir.VectorType(ir.IntType(32), FOLDED)
-    spans = [range(start, start + FOLDED) for start in range(0, LANES, FOLDED)]
-    quarters = [_pick(builder, table, span) for span in spans]
-    found = []
-    for span in spans:
-        index = builder.zext(_pick(builder, places, span), words)
-        is_low = builder.icmp_unsigned("<", index, words([LANES // 2] * FOLDED))
-        low, high = (permuted(builder, quarters[q], quarters[q + 1], index) for q in (0, 2))
-        found.append(builder.select(is_low, low, high))
-    return _joined(builder, _joined(builder, *found[:2]), _joined(builder, *found[2:]))
-
-
-def _joined(builder: Any, first: Any, second: Any) -> Any:
-    count = 2 * first.type.count
-    mask = ir.VectorType(ir.IntType(32), count)(list(range(count)))
-    return builder.shuffle_vector(first, second, mask)
-
-
-def _from_memory(builder: Any, table: Any, places: Any) -> Any:
-    def stored(vector: Any) -> Any:
-        pointer = cgutils.alloca_once_value(builder, vector)
-        return builder.bitcast(pointer, vector.type.element.as_pointer())
-
-    entries, index, found = stored(table), stored(places), stored(table)
-    with cgutils.for_range(builder, cgutils.intp_t(LANES)) as loop:
-        entry = builder.gep(entries, [builder.load(builder.gep(index, [loop.index]))])
-        builder.store(builder.load(entry), builder.gep(found, [loop.index]))
-    return builder.load(builder.bitcast(found, table.type.as_pointer()))
 
 
 def _bit_layout(lanes: Lanes) -> tuple[Any, Any, Any]:
@@ -242,7 +205,7 @@ def add_products(_: Any, sums: Any, row: Any, left: Any, right: Any) -> Any:
         pointer = _row(context, builder, signature.args, arguments, FOLDED)
         folded = builder.load(pointer, align=4)
         for start in range(0, LANES, FOLDED):
-            parts = [_pick(builder, side, range(start, start + FOLDED)) for side in arguments[2:]]
+            parts = [picked(builder, side, range(start, start + FOLDED)) for side in arguments[2:]]
             folded = _call(builder, "fmuladd", *parts, folded)
         builder.store(folded, pointer, align=4)
 

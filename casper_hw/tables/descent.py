@@ -10,12 +10,12 @@ from casper_hw.network.lanes import (
     floor,
     larger,
     load,
-    look_up,
     smaller,
     square_root,
     store,
     total,
 )
+from casper_hw.network.lookups import look_up
 from casper_hw.tables.draft import MOST_ENTRIES, MOST_TAPS, Draft, Kind, Link
 from casper_hw.tables.kernels import (
     ADJACENT,

@@ -11,7 +11,8 @@ from numba import njit
 
 from casper_hw.arrays import Floats, Integers
 from casper_hw.compiling import cached
-from casper_hw.network.lanes import LANES, load, look_up, store
+from casper_hw.network.lanes import LANES, load, store
+from casper_hw.network.lookups import look_up
 from casper_hw.network.losses import Loss
 from casper_hw.tables.draft import CODE_BITS, MOST_BITS, MOST_ENTRIES, MOST_TAPS
 
@@ -55,10 +56,11 @@ def _neighbours(reach: int) -> Integers:
     bits, below, cells = np.ogrid[: MOST_BITS + 1, : MOST_BITS + 1, :MOST_ENTRIES]
     last = (1 << bits) - 1
     place = cells >> below & last
-    steps = -np.minimum(place, reach), np.minimum(last - place, reach)
-    return np.stack([(cells + (step << below)) % MOST_ENTRIES for step in steps], 2).astype(
-        np.uint8
+    moves = np.stack(
+        [-np.minimum(place, reach) << below, np.minimum(last - place, reach) << below], 2
     )
+    ends: Integers = ((cells + moves) % MOST_ENTRIES).astype(np.uint8)
+    return ends
 
 
 ADJACENT = _neighbours(1)

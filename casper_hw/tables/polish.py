@@ -3,7 +3,8 @@
 import numpy as np
 
 from casper_hw.arrays import Flags, Floats, Integers
-from casper_hw.network.lanes import LANES, load, look_up, store
+from casper_hw.network.lanes import LANES, load, store
+from casper_hw.network.lookups import look_up
 from casper_hw.network.losses import Loss
 from casper_hw.tables.draft import MOST_ENTRIES, MOST_TAPS, Draft, Kind, rounded
 from casper_hw.tables.kernels import Block, F, Wiring, address, encode, kernel, respond

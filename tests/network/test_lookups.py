@@ -8,7 +8,8 @@ import pytest
 
 PROGRAM = """
 import numba, numpy as np
-from casper_hw.network.lanes import LANES, load, look_up, store
+from casper_hw.network.lanes import LANES, load, store
+from casper_hw.network.lookups import look_up
 
 @numba.njit
 def looked_up(table, places, found):
