@@ -12,6 +12,8 @@ FIRST_DATA_ROWS = 250
 DATA_ROWS = 1000
 RANDOM_ROWS = 250
 DIRECTED_ROWS = 2500
+# For each extreme. Any more ports share these rows, or the bench would grow as their square.
+EXTREME_ROWS = 64
 CYCLES = 40_000
 FEWEST_ROWS = 32
 
@@ -69,7 +71,8 @@ def _extremes(model: Model, chance: np.random.Generator) -> Integers:
     middle = low + (high - low) // 2
     levels = np.stack([low, high, middle, np.minimum(middle + 1, high)])
     blocks = [levels, np.where(chance.random((16, len(low))) < 0.5, low, high)]
+    ports = np.arange(len(low))
     for codes in levels:
-        blocks.append(_random(model, len(low), chance))
-        np.fill_diagonal(blocks[-1], codes)
+        blocks.append(_random(model, min(len(ports), EXTREME_ROWS), chance))
+        blocks[-1][ports % EXTREME_ROWS, ports] = codes
     return np.concatenate(blocks)

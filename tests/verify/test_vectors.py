@@ -65,3 +65,11 @@ def test_directed_vectors_show_faulty_entries_that_as_many_random_ones_miss():
         return sum((output_codes(faulty, codes) != right).any() for faulty in faults)
 
     assert shown_by(vectors) == shown_by(every) > shown_by(random_codes(model, len(vectors)))
+
+
+def test_many_ports_share_the_rows_in_which_each_meets_its_extremes():
+    model = random_model(0, ports=(Format(20),) * 150, towers=[1])
+    rows = choose_vectors(model, random_codes(model, 0), 1)["extreme"]
+    assert len(rows) == 20 + 4 * 64
+    for code in (0, 2**19 - 1, 2**19, 2**20 - 1):
+        assert (rows[20:] == code).any(axis=0).all()
