@@ -82,6 +82,13 @@ class _Pool(ProcessPoolExecutor):
         with _starting_children(deaf_to=signal.SIGINT):
             return super().submit(function, *args, **named)
 
+    def map(
+        self, fn: Callable[..., Result], *iterables: Iterable[Any], **_: Any
+    ) -> Iterator[Result]:
+        """It cancels nothing: Python 3.11 hangs if workers end while a cancelled call is queued."""
+        futures = [self.submit(fn, *arguments) for arguments in zip(*iterables, strict=True)]
+        return (future.result() for future in futures)
+
 
 @contextmanager
 def _processes(count: int) -> Iterator[Workers]:

@@ -87,3 +87,22 @@ def test_workers_neither_rerun_a_script_nor_import_from_the_current_folder(tmp_p
         [sys.executable, "../script.py"], cwd=tmp_path / "here", capture_output=True, text=True
     )
     assert (ran.stdout, ran.stderr) == ("1 2\n", "")
+
+
+def test_a_failure_with_much_work_still_queued_ends_the_program():
+    program = (
+        "import time\n"
+        "from operator import call\n"
+        "from casper_hw.workers import open_workers\n"
+        "work = [(time.sleep, seconds) for seconds in (1, 1, 'no number', 30, 30)]\n"
+        "work += [(len, bytes(10**6))] * 9\n"
+        "try:\n"
+        "    with open_workers(2) as workers:\n"
+        "        list(workers.executor.map(call, *zip(*work)))\n"
+        "except TypeError:\n"
+        "    print('failed')\n"
+    )
+    ran = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, timeout=20
+    )
+    assert (ran.stdout, ran.stderr) == ("failed\n", "")
