@@ -84,7 +84,8 @@ def prepare(
     # A probability ranks the classes as a logit does, which is all that these two ask of it.
     judging = np.tensordot(trust, held_out, 1)
     error = min(1 - scoring.score(schema, judging, judged), screening.error)
-    has_learnt = scoring.leads_a_constant(schema, judging, judged, taught)
+    # Trust was fitted to these rows, and would turn one lucky opinion of four into a lead.
+    has_learnt = scoring.leads_a_constant(schema, held_out.mean(axis=0), judged, taught)
     targets = np.ascontiguousarray(answers.T[-schema.outputs :], F)
     codes = input_codes(frame.views, screening.columns(added.codes))
     whole = Sample(codes, targets, added.weights.astype(F))
